@@ -1,0 +1,1 @@
+"""Derivatives of index equations, and the rewrites that make them short."""

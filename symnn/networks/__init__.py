@@ -1,0 +1,1 @@
+"""Ready-made networks and layers, as forward equations only."""

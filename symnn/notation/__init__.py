@@ -1,0 +1,1 @@
+"""Ways to write a formula: matrix form, LaTeX and SymPy."""

@@ -1,0 +1,1 @@
+"""Numeric functions, generated from index equations."""

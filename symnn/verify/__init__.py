@@ -1,0 +1,1 @@
+"""Decides whether a formula is right, and finds where it is wrong."""
