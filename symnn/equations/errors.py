@@ -1,7 +1,9 @@
 """The errors that bad input raises."""
 
 import difflib
+import importlib
 from collections.abc import Iterable
+from types import ModuleType
 
 
 class SymnnError(Exception):
@@ -65,3 +67,14 @@ def choose(option: str, value: object, choices: Iterable[str]) -> str:
     raise ArgumentError(
         f"{option} must be one of {', '.join(names)}; got {value!r}.{suggestion(value, names)}"
     )
+
+
+def optional_module(name: str, extra: str) -> ModuleType:
+    """Imports a package that comes with one of symnn's extras."""
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise MissingDependencyError(
+            f"this needs {name}, from the extra symnn[{extra}]."
+            f' In symnn\'s folder, run: pip install ".[{extra}]"'
+        ) from error
