@@ -1,0 +1,211 @@
+"""Starting values for parameters, chosen from how the equations use each one."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy
+from sympy import Expr
+
+from ..equations import functions
+from ..equations import syntax as s
+from ..equations.atoms import BATCH, Index, Tensor
+from ..equations.binders import Sum, free_indices
+from ..equations.errors import ArgumentError, LimitError, ModelError, ShapeError, SymnnError
+from ..equations.lowering import Lowerer
+from ..equations.nodes import Access, Apply
+from ..equations.parser import parse_expression
+from ..equations.sizes import evaluate_size
+from ..equations.system import Assumption, System
+from ..equations.traversal import operands, tensors
+from .options import refuse_unknown, whole_number
+
+ENTRIES = 2_000_000_000  # in all parameters
+Array = np.ndarray[Any, Any]
+
+# Functions that pass about half of their input's variance.
+_RECTIFIERS = (
+    functions.relu,
+    functions.leaky_relu,
+    functions.elu,
+    functions.gelu,
+    functions.silu,
+    functions.mish,
+    functions.softplus,
+    functions.maximum,
+)
+
+
+class Rule(NamedTuple):
+    """`normal` with this deviation, `uniform` within this bound, `constant`, or `descending`."""
+
+    kind: str
+    scale: Expr = sympy.S.One
+
+
+def initial_params(system: System, seed: int | None, sizes: Mapping[str, int]) -> dict[str, Array]:
+    """Each parameter's starting value in float64, at these values of the named sizes."""
+    refuse_unknown("size", sizes, system.scope.sizes)
+    refuse_unknown("parameter in init", system.spec.init, [param.name for param in system.params])
+    known = {name: whole_number(f"the size {name}", size, 1) for name, size in sizes.items()}
+    shapes = _shapes(system, known)
+    random = generator(seed)
+    rules = _default_rules(system)
+    values = {}
+    for param, shape in shapes.items():
+        stated = system.spec.init.get(param.name)
+        rule = rules[param] if stated is None else _read_rule(system, param.name, stated)
+        scale = _number(system, rule.scale, known, param)
+        values[param] = _fill(rule.kind, float(scale), shape, random)
+    _meet_assumptions(system, values)
+    return {param.name: value for param, value in values.items()}
+
+
+def generator(seed: int | None) -> np.random.Generator:
+    """Random numbers from a user's seed. With None they differ from run to run."""
+    return np.random.default_rng(None if seed is None else whole_number("seed", seed, 0, 2**128))
+
+
+def _number(system: System, size: Expr, known: Mapping[str, int], param: Tensor) -> Expr:
+    value = evaluate_size(system.scope.resolved(evaluate_size(size, known)), known)
+    if missing := sorted(symbol.name for symbol in value.free_symbols):
+        example = ", ".join(f"{name}=4" for name in missing)
+        raise ArgumentError(
+            f"{param.name} needs the size {' and '.join(missing)}: call init({example}), say."
+        )
+    return value
+
+
+def _shapes(system: System, known: Mapping[str, int]) -> dict[Tensor, tuple[int, ...]]:
+    shapes = {
+        param: tuple(int(_number(system, size, known, param)) for size in param.shape)
+        for param in system.params
+    }
+    for need in system.scope.requirements:
+        symbols = need.left.free_symbols | need.right.free_symbols
+        if all(symbol.name in known for symbol in symbols) and not need.holds(known):
+            raise ShapeError(
+                f"{need.reason}: the sizes must have {need.left} {need.op} {need.right}."
+            )
+    if (count := sum(map(math.prod, shapes.values()))) > ENTRIES:
+        raise LimitError(
+            f"these parameters have {count:,} entries; init makes at most {ENTRIES:,}."
+        )
+    return shapes
+
+
+def _fill(kind: str, scale: float, shape: tuple[int, ...], random: np.random.Generator) -> Array:
+    if kind == "normal":
+        return random.normal(0, abs(scale), shape)
+    if kind == "uniform":
+        return random.uniform(-abs(scale), abs(scale), shape)
+    if kind == "descending":
+        steps = np.arange(math.prod(shape), dtype=float)
+        return (steps.mean() - steps).reshape(shape)
+    return np.full(shape, scale)
+
+
+def _read_rule(system: System, name: str, text: str) -> Rule:
+    try:
+        match parse_expression(text):
+            case s.Name("zeros" | "ones" as word):
+                return Rule("constant", sympy.Integer(word == "ones"))
+            case s.Name("descending"):
+                return Rule("descending")
+            case s.Call("normal" | "uniform" as kind, (argument,), ()):
+                pass
+            case argument:
+                kind = "constant"
+        scale = Lowerer(system.scope.copy(), {}).position(argument)
+        sample = scale.expr.xreplace(dict.fromkeys(scale.expr.free_symbols, sympy.Integer(2)))
+        if scale.indices or scale.expr.has(BATCH) or not (sample.is_number and sample.is_real):
+            raise ModelError("it is not a formula in numbers and sizes.")
+    except SymnnError as error:
+        raise ModelError(
+            f"init of {name}, {text!r:.80}: {error.reason} Expected zeros, ones, descending, a"
+            " number, normal(deviation) or uniform(bound), as in normal(1 / sqrt(D))."
+        ) from None
+    return Rule(kind, scale.expr)
+
+
+def _default_rules(system: System) -> dict[Tensor, Rule]:
+    nodes = [(t, node) for t, body in system.program.items() for node in _nodes(body)]
+    rectified = {
+        found
+        for _, node in nodes
+        if isinstance(node, Apply) and node.function in _RECTIFIERS
+        for found in tensors(node)
+    }
+    rules: dict[Tensor, Rule] = {}
+    for tensor, node in nodes:
+        for param, rule in _uses(node, 2 if tensor in rectified else 1):
+            rules.setdefault(param, rule)
+    # Biases are small but not 0, which would put units exactly on a kink.
+    bias = Rule("uniform", sympy.Rational(1, 10))
+    return {
+        param: rules.get(param)
+        or (Rule("normal", 1 / sympy.sqrt(param.shape[-1])) if len(param.shape) > 1 else bias)
+        for param in system.params
+    }
+
+
+def _nodes(expr: Expr) -> Iterator[Expr]:
+    """`expr` and all below it, parents first."""
+    yield expr
+    for operand in operands(expr):
+        yield from _nodes(operand)
+
+
+def _uses(node: Expr, gain: int) -> Iterator[tuple[Tensor, Rule]]:
+    """The tensors whose role shows in this node, each with the rule for that role."""
+    if isinstance(node, Sum) and node.body.is_Mul:
+        # A weight: the variance is `gain` over the number of products in the sum (He, LeCun).
+        for weight in _accesses(node.body.args):
+            summed: set[Index] = set(node.bound) & free_indices(weight)
+            if summed:
+                fan_in = sympy.Mul(*(index.size for index in summed))
+                yield weight.tensor, Rule("normal", sympy.sqrt(gain / fan_in))
+    elif isinstance(node, Access) and any(map(tensors, node.subscripts)):
+        yield node.tensor, Rule("normal")  # a table of embeddings
+    elif node.is_Mul and sum(bool(tensors(factor)) for factor in node.args) > 1:
+        gains = [factor.tensor for factor in _accesses(node.args) if len(factor.subscripts) < 2]
+        yield from ((tensor, Rule("constant")) for tensor in gains)
+    elif (node.is_Pow and not (node.exp.is_Integer and node.exp > 0)) or (
+        isinstance(node, Apply) and node.function == functions.log
+    ):
+        # A divisor, or what a root or a logarithm is taken of.
+        yield from ((base.tensor, Rule("constant")) for base in _accesses(operands(node)[:1]))
+
+
+def _accesses(parts: tuple[Expr, ...]) -> list[Access]:
+    return [part for part in parts if isinstance(part, Access)]
+
+
+def _meet_assumptions(system: System, values: dict[Tensor, Array]) -> None:
+    """Makes symmetric matrices symmetric, and moves parameters inside their stated bounds."""
+    bounds: dict[Tensor, list[float]] = {}
+    for assumption in system.assumptions:
+        for param, other, op in _sides(assumption):
+            if param.tensor not in values:
+                continue
+            front, last = param.subscripts[:-2], param.subscripts[-2:]
+            if op == "==" and len(last) == 2 and other == Access(param.tensor, *front, *last[::-1]):
+                matrix = values[param.tensor]
+                values[param.tensor] = np.triu(matrix) + np.triu(matrix, 1).mT
+            elif op[0] in "<>" and other.is_number:
+                ends = bounds.setdefault(param.tensor, [-math.inf, math.inf])
+                ends[op[0] == "<"] = float(other)
+    for tensor, (low, high) in bounds.items():
+        value = values[tensor]
+        if not np.all((low < value) & (value < high)):
+            depth = min(high - low, 2) * (1 + np.tanh(value) / 2) / 2
+            values[tensor] = np.asarray(low + depth if low > -math.inf else high - depth)
+
+
+def _sides(assumption: Assumption) -> Iterator[tuple[Access, Expr, str]]:
+    """The assumption as `entry op other`, from each side that is one entry of a tensor."""
+    if isinstance(assumption.left, Access):
+        yield assumption.left, assumption.right, assumption.op
+    if isinstance(assumption.right, Access):
+        yield assumption.right, assumption.left, assumption.op.translate(str.maketrans("<>", "><"))
