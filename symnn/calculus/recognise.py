@@ -1,0 +1,331 @@
+"""Names the functions that a model spells out with `exp`, `log` and `erf`.
+
+Every rewrite is an identity. A definition is looked through only where that completes a pattern,
+so all other names stay as the user wrote them.
+"""
+
+import itertools
+from collections.abc import Iterator
+
+import sympy
+from sympy import Expr
+
+from ..equations import functions as fn
+from ..equations.atoms import Index, Tensor
+from ..equations.binders import (
+    Binder,
+    LogSoftmax,
+    LogSumExp,
+    Max,
+    Softmax,
+    Sum,
+    accesses,
+    free_indices,
+)
+from ..equations.nodes import ONE, ZERO, Access, Apply, Where
+from ..equations.program import Program
+from ..equations.rewriting import (
+    REACH,
+    argument,
+    factors,
+    is_kind,
+    is_users,
+    redefined,
+    rewriter,
+    terms,
+    through,
+    transparent,
+    without,
+)
+from ..equations.traversal import subexpressions
+from ..equations.values import is_condition
+
+_CLUES = (fn.exp, fn.log, fn.log1p, fn.erf, fn.sinh, fn.sigmoid, fn.softplus)
+_NORMALISERS = (LogSumExp, Softmax, LogSoftmax)
+_TRIED_POSITIONS = 256
+_HIGHEST_POWER = 8
+
+# The term `number * exp(exponent)`, as (number, exponent).
+Exponential = tuple[Expr, Expr]
+
+
+def recognise(expr: Expr, definitions: Program) -> Expr:
+    """`expr` with its spelled-out functions named; `expr` itself if it has none."""
+    return _Recogniser(definitions).rewrite(expr)
+
+
+def recognised(program: Program) -> dict[Tensor, Expr]:
+    """The same equations, with their spelled-out functions named."""
+    definitions = transparent(program)
+    rewrite = _Recogniser(definitions).rewrite
+    result = {}
+    for tensor, body in program.items():
+        result[tensor] = rewrite(body)
+        if tensor in definitions:
+            definitions[tensor] = result[tensor]
+    return result
+
+
+class _Recogniser:
+    def __init__(self, definitions: Program) -> None:
+        self.definitions = definitions
+        self.rewrite = rewriter(self._rule, self._is_clue)
+
+    def _is_clue(self, node: Expr) -> bool:
+        if isinstance(node, Access):
+            body = self.definitions.get(node.tensor, ZERO)
+            return body.is_Pow or any(is_kind(body, k) for k in (fn.exp, LogSumExp, LogSoftmax))
+        if isinstance(node, Apply):
+            return node.function in _CLUES or is_users(node)
+        return isinstance(node, _NORMALISERS) or (node.is_Pow and node.exp.is_negative is True)
+
+    def _rule(self, node: Expr) -> Expr:
+        if node.is_Pow:
+            return self._reciprocal(node)
+        if node.is_Mul:
+            return self._product(node)
+        if node.is_Add:
+            return self._sum(node)
+        if isinstance(node, Softmax | LogSoftmax):
+            return self._normalised(type(node), node, node.at)
+        if is_kind(node, fn.log):
+            return self._logarithm(node.arguments[0]) or node
+        if is_kind(node, fn.log1p):
+            return self._logarithm(1 + node.arguments[0]) or node
+        if is_kind(node, fn.exp):
+            inner = self._through(node.arguments[0], LogSoftmax)
+            return inner.rebuilt(Softmax, inner.at) if isinstance(inner, LogSoftmax) else node
+        return redefined(node, self.rewrite) if is_users(node) else node
+
+    def _through(self, expr: Expr, *kinds: type | fn.Function) -> Expr:
+        return through(expr, self.definitions, *kinds)
+
+    # The parts that spelled-out functions are made of.
+
+    def _exponential(self, expr: Expr, reach: int = REACH) -> Exponential | None:
+        """`expr` as a number times one `exp`. A masked entry has the exponent `-inf`."""
+        if expr.is_Rational:
+            return expr, ZERO
+        if is_condition(expr):
+            return ONE, Where(expr, 0, -sympy.oo)
+        expr = self._through(expr, fn.exp, sympy.Mul, sympy.Pow, Where)
+        if is_kind(expr, fn.exp):
+            return ONE, expr.arguments[0]
+        if not reach:
+            return None
+        if expr.is_Pow:
+            base = self._exponential(expr.base, reach - 1)
+            return (ONE, base[1] * expr.exp) if base and base[0] == 1 else None
+        if isinstance(expr, Where) and expr.args[2] == 0:
+            then = self._exponential(expr.args[1], reach - 1)
+            return then and (then[0], Where(expr.args[0], then[1], -sympy.oo))
+        if not expr.is_Mul:
+            return None
+        number, exponent = ONE, ZERO
+        for factor in expr.args:
+            if (part := self._exponential(factor, reach - 1)) is None:
+                return None
+            number, exponent = number * part[0], exponent + part[1]
+        return number, exponent
+
+    def _binomial(self, expr: Expr) -> tuple[Exponential, Exponential] | None:
+        """`expr` as a sum of two unmasked exponentials; a constant one comes second."""
+        expr = self._through(expr, sympy.Add, fn.expm1)
+        if is_kind(expr, fn.expm1):
+            return (ONE, expr.arguments[0]), (-ONE, ZERO)
+        if len(terms(expr)) != 2:
+            return None
+        first, second = map(self._exponential, expr.args)
+        if not first or not second or (first[1] + second[1]).has(-sympy.oo):
+            return None
+        swap = first[1] == 0 or (second[1] != 0 and first[1].could_extract_minus_sign())
+        return (second, first) if swap else (first, second)
+
+    def _pair(self, expr: Expr) -> tuple[Expr, Expr, Expr] | None:
+        """`(c, u, v)`, if `expr` is `c*exp(u) + c*exp(v)`."""
+        match self._binomial(expr):
+            case (c, u), (other, v) if c == other:
+                return c, u, v
+        return None
+
+    def _log_of_total(self, expr: Expr) -> Expr | None:
+        """`logsumexp(z)`, if `expr` is `sum(exp(z))`."""
+        total = self._through(expr, Sum)
+        if not isinstance(total, Sum):
+            return None
+        body, indices = total.open()
+        found = self._exponential(body)
+        if not found or found[0] != 1 or not accesses(found[1]):
+            return None
+        return LogSumExp.over(found[1], indices)
+
+    def _exponents(self, product: Expr) -> Iterator[tuple[Expr, Expr]]:
+        """The ways to write `product` as `exp(exponent) * rest`, as (exponent, rest)."""
+        found = {
+            factor: part
+            for factor in factors(product)
+            if not factor.is_Rational and (part := self._exponential(factor))
+        }
+        for chosen in dict.fromkeys((tuple(found), *((factor,) for factor in found), ())):
+            number = sympy.Mul(*(found[factor][0] for factor in chosen))
+            yield sympy.Add(*(found[f][1] for f in chosen)), number * without(product, *chosen)
+
+    # The rewrites.
+
+    def _reciprocal(self, power: Expr) -> Expr:
+        """`1/(1 + exp(-u)) = sigmoid(u)`."""
+        if power.exp.is_Integer and power.exp < 0:
+            match self._pair(power.base):
+                case c, u, 0:
+                    return (fn.sigmoid(-u) / c) ** -power.exp
+        return power
+
+    def _logarithm(self, expr: Expr) -> Expr | None:
+        """`log(1 + exp(u)) = softplus(u)`, `log(sum(exp(z))) = logsumexp(z)`."""
+        match self._pair(expr):
+            case 1, u, v:
+                return v + fn.softplus(u - v)
+        return self._log_of_total(expr)
+
+    def _product(self, product: Expr) -> Expr:
+        for factor in factors(product):
+            base, power = self._through(factor, sympy.Pow).as_base_exp()
+            rest = without(product, factor)
+            if not power.is_Integer or abs(power) > _HIGHEST_POWER:
+                continue
+            if power < 0:
+                found = self._over(rest, base, -int(power))
+            elif (u := argument(base, fn.sigmoid, self.definitions)) is not None:
+                found = self._over_pair(rest, -u, ZERO, int(power), named=True)
+            else:
+                found = None
+            if found is not None:
+                return self._product(found) if found.is_Mul else found
+        return self._gated(product)
+
+    def _over(self, top: Expr, bottom: Expr, power: int) -> Expr | None:
+        """`top / bottom**power`, if that holds a named function."""
+        if pair := self._pair(bottom):
+            return self._over_pair(top / pair[0] ** power, pair[1], pair[2], power, named=False)
+        if power > 1:
+            return None
+        if (u := argument(bottom, fn.cosh, self.definitions)) is not None:
+            odd = [f for f in factors(top) if argument(f, fn.sinh, self.definitions) == u]
+            return without(top, odd[0]) * fn.tanh(u) if odd else None
+        total = self._log_of_total(bottom)
+        return None if total is None else self._over_total(top, total)
+
+    def _over_pair(self, top: Expr, u: Expr, v: Expr, power: int, named: bool) -> Expr | None:
+        """`top / (exp(u) + exp(v))**power` in sigmoids or a `tanh`."""
+        for exponent, rest in self._exponents(top):
+            for count in range(named, power + 1):
+                if exponent == count * u + (power - count) * v and (exponent != 0 or not named):
+                    return rest * fn.sigmoid(u - v) ** count * fn.sigmoid(v - u) ** (power - count)
+        for factor in factors(top):
+            base, times = factor.as_base_exp()
+            match self._binomial(base) if times == power else None:
+                case (c, first), (other, second) if c == -other and {first, second} == {u, v}:
+                    sign, half = _signed((first - second) / 2)
+                    return without(top, factor) * (sign * c * fn.tanh(half)) ** power
+        return None
+
+    def _over_total(self, top: Expr, total: Binder) -> Expr | None:
+        """`exp(z[k]) / sum(exp(z)) = softmax(z)[k]`, also where `top` sums over `k`."""
+        for exponent, rest in self._exponents(top):
+            for at in _positions(total, exponent):
+                if total.body_at(at) == exponent:
+                    return rest * self._normalised(Softmax, total, at)
+        for factor in factors(top):
+            if isinstance(inner := self._through(factor, Sum), Sum):
+                body, indices = inner.open()
+                if (weighted := self._over_total(body, total)) is not None:
+                    return without(top, factor) * Sum.over(weighted, indices)
+        return None
+
+    def _gated(self, product: Expr) -> Expr:
+        """`u*sigmoid(u) = silu(u)`, `u*normal_cdf(u) = gelu(u)`."""
+        for factor in factors(product):
+            for gate, named in ((fn.sigmoid, fn.silu), (fn.normal_cdf, fn.gelu)):
+                if is_kind(factor, gate) and factor.arguments[0] in factors(product):
+                    u = factor.arguments[0]
+                    return without(product, factor, u) * named(u)
+        return product
+
+    def _sum(self, total: Expr) -> Expr:
+        constant = total.as_coeff_Add()[0]
+        for term in terms(total):
+            c, atom = term.as_coeff_Mul()
+            found = None
+            if is_kind(atom, fn.sigmoid) and c == -2 * constant:
+                sign, half = _signed(atom.arguments[0] / 2)
+                found = total - term - constant - constant * sign * fn.tanh(half)
+            elif is_kind(atom, fn.erf) and constant in (c, -c):
+                u = constant / c * sympy.sqrt(2) * atom.arguments[0]
+                if not any(factor.is_Pow and factor.is_number for factor in factors(u)):
+                    found = total - term - constant + 2 * constant * fn.normal_cdf(u)
+            elif (u := argument(atom, fn.softplus, self.definitions)) is not None:
+                found = self._shifted_softplus(total - term, c, u)
+            elif isinstance(inner := self._through(atom, LogSumExp), LogSumExp):
+                found = self._beside_logsumexp(total - term, c, inner)
+            if found is not None:
+                return self._sum(found) if found.is_Add else found
+        return total
+
+    def _shifted_softplus(self, rest: Expr, c: Expr, inner: Expr) -> Expr | None:
+        """`max(u, 0) + log(1 + exp(-abs(u))) = softplus(u)`."""
+        size = argument(-inner, fn.absolute, self.definitions)
+        for u in () if size is None else (size, -size):
+            for term in terms(rest):
+                ramp = self._through(term / c, fn.relu, fn.maximum)
+                if ramp in (fn.relu(u), fn.maximum(u, 0), fn.maximum(0, u)):
+                    return rest - term + c * fn.softplus(u)
+        return None
+
+    def _beside_logsumexp(self, rest: Expr, c: Expr, total: Binder) -> Expr | None:
+        """`z[k] - logsumexp(z) = log_softmax(z)[k]`, `m + logsumexp(z - m) = logsumexp(z)`."""
+        present = set(terms(rest))
+        for at in _positions(total, rest):
+            if present.issuperset(terms(own := -c * total.body_at(at))):
+                return rest - own - c * self._normalised(LogSoftmax, total, at)
+        body, indices = total.open()
+        moving, shift = self._split(body, indices)
+        if shift != 0 and present.issuperset(terms(-c * shift)):
+            return rest + c * shift + c * LogSumExp.over(moving, indices)
+        return None
+
+    def _normalised(self, kind: type[Binder], array: Binder, at: tuple[Expr, ...]) -> Expr:
+        """`softmax(z - max(z)) = softmax(z)`, and the same for its logarithm."""
+        body, indices = array.open()
+        return kind.over(self._split(body, indices)[0], indices, at)
+
+    def _split(self, expr: Expr, over: tuple[Index, ...], reach: int = 2) -> tuple[Expr, Expr]:
+        """`expr` as `moving + shift`, where `shift` is a maximum that is the same all `over`."""
+        if free_indices(expr).isdisjoint(over):
+            nodes = (self._through(node, Max) for node in subexpressions(expr))
+            return (ZERO, expr) if any(isinstance(n, Max) for n in nodes) else (expr, ZERO)
+        formula = self._through(expr, sympy.Add, sympy.Mul) if reach else expr
+        reach -= formula != expr
+        varying = [f for f in factors(formula) if not free_indices(f).isdisjoint(over)]
+        moving, shift = expr, ZERO
+        if formula.is_Add:
+            parts = [self._split(term, over, reach) for term in formula.args]
+            moving, shift = (sympy.Add(*column) for column in zip(*parts, strict=True))
+        elif formula.is_Mul and len(varying) == 1:
+            scale = without(formula, *varying)
+            moving, shift = (scale * part for part in self._split(varying[0], over, reach))
+        return (moving, shift) if shift != 0 else (expr, ZERO)
+
+
+def _signed(expr: Expr) -> tuple[int, Expr]:
+    return (-1, -expr) if expr.could_extract_minus_sign() else (1, expr)
+
+
+def _positions(array: Binder, expr: Expr) -> Iterator[tuple[Expr, ...]]:
+    """The entries of `array` that `expr` could be."""
+    free = free_indices(expr) | free_indices(array)
+    sized = [(index, index.size) for index in sorted(free, key=lambda index: index.number)]
+    for access in accesses(expr):
+        pairs = zip(access.subscripts, access.tensor.axes, strict=True)
+        sized += [(s, n) for s, n in pairs if not isinstance(s, Index) and free_indices(s) <= free]
+    choices = [[s for s, size in dict.fromkeys(sized) if size == i.size] for i in array.bound]
+    return itertools.islice(itertools.product(*choices), _TRIED_POSITIONS)

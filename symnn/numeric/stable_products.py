@@ -1,0 +1,160 @@
+"""Products in which one factor may be 0 while another is infinite."""
+
+from functools import cache
+
+import sympy
+from sympy import Expr
+
+from ..equations import functions as fn
+from ..equations.binders import LogSoftmax, accesses, free_indices
+from ..equations.nodes import Access, Compare, Where
+from ..equations.program import Program
+from ..equations.rewriting import (
+    REACH,
+    argument,
+    factors,
+    is_kind,
+    rewriter,
+    through,
+    without,
+)
+from ..equations.traversal import subexpressions
+from .stable_kernels import decay, heaviside, sigmoid_slope, unsigned
+
+_LOGARITHMS = (LogSoftmax, fn.log, fn.softplus)
+_DECAYING = (fn.exp, fn.sigmoid, sigmoid_slope, fn.cosh)
+
+
+class Products:
+    """Rewrites the products of a program, whose equations it looks through."""
+
+    def __init__(self, definitions: Program) -> None:
+        self.definitions = definitions
+        self._is_logarithmic = cache(self._logarithmic)
+        self._join = rewriter(self._binary_entropy, lambda node: is_kind(node, fn.softplus))
+        self._guard = rewriter(self._rule, self._wanted)
+
+    def rewrite(self, expr: Expr) -> Expr:
+        """`expr`, with its products made safe."""
+        return self._guard(self._join(expr))
+
+    def _wanted(self, node: Expr) -> bool:
+        return node.is_Mul and any(
+            _is_singular(factor)
+            or is_kind(factor.as_base_exp()[0], fn.sigmoid)
+            or self._is_logarithmic(factor, REACH)
+            for factor in node.args
+        )
+
+    def _rule(self, node: Expr) -> Expr:
+        for rule in (self._slope, self._unchosen, self._weighted_log, self._decayed):
+            node = rule(node) if node.is_Mul else node
+        return node
+
+    def _slope(self, product: Expr) -> Expr:
+        """`sigmoid(u)*sigmoid(-u)` has a kernel of its own."""
+        found: dict[Expr, tuple[Expr, Expr]] = {}
+        for factor in product.args:
+            base, power = factor.as_base_exp()
+            u = argument(base, fn.sigmoid, self.definitions)
+            if u is not None and power.is_Integer and power > 0:
+                if -u in found:
+                    other, times = found.pop(-u)
+                    product *= (sigmoid_slope(unsigned(u)) / base / other) ** min(power, times)
+                else:
+                    found[u] = base, power
+        return product
+
+    def _binary_entropy(self, total: Expr) -> Expr:
+        """`(1 - y)*softplus(u) + y*softplus(-u) = ((u >= 0) - y)*u + softplus(-abs(u))`."""
+        found: dict[Expr, tuple[Expr, Expr]] = {}
+        for term in total.args if total.is_Add else ():
+            for call in (factor for factor in factors(term) if is_kind(factor, fn.softplus)):
+                found[call.arguments[0]] = term, without(term, call)
+        for u, (term, weight) in found.items():
+            if u == unsigned(u) and -u in found:
+                other, y = found[-u]
+                if (both := weight + y).is_Number:
+                    miss = both * heaviside(u) - y
+                    linear = miss * Where(Compare("==", miss, 0), 0, u)
+                    return total - term - other + linear + both * fn.log1p(decay(u))
+        return total
+
+    def _unchosen(self, product: Expr) -> Expr:
+        """The gradient of a branch that is not chosen is 0, whatever multiplies it."""
+        if not any(_is_singular(self._through(factor)) for factor in product.args):
+            return product
+        for factor in product.args:
+            choice = through(factor, self.definitions, Where)
+            if isinstance(choice, Where) and 0 in choice.args[1:]:
+                branches = (0 if branch == 0 else product for branch in choice.args[1:])
+                return Where(choice.args[0], *branches)
+        return product
+
+    def _through(self, factor: Expr) -> Expr:
+        return through(factor, self.definitions, fn.exp, sympy.Pow)
+
+    def _logarithmic(self, expr: Expr, reach: int) -> bool:
+        """Whether `expr` is linear in the logarithm of something that may be exactly 0."""
+        if isinstance(expr, Access):
+            body = self.definitions.get(expr.tensor) if reach else None
+            return body is not None and self._is_logarithmic(body, reach - 1)
+        if expr.is_Add or expr.is_Mul:
+            return any(self._is_logarithmic(part, reach) for part in expr.args)
+        return any(is_kind(expr, kind) for kind in _LOGARITHMS) and bool(accesses(expr))
+
+    def _weighted_log(self, product: Expr) -> Expr:
+        """`0 * log(0) = 0`, for a masked logit or an impossible class."""
+        logs = [factor for factor in product.args if self._is_logarithmic(factor, REACH)]
+        weights = [f for f in product.args if f not in logs and _may_vanish(f)]
+        if len(logs) != 1 or not weights:
+            return product
+        if not free_indices(sympy.Mul(*weights)) <= free_indices(logs[0]):
+            return product  # a matrix product, which a guard would take out of BLAS
+        (log,), absent = logs, Compare("==", sympy.Mul(*weights), 0)
+        formula = through(log, self.definitions, *_LOGARITHMS)
+        if is_kind(formula, fn.softplus):
+            return without(product, log) * fn.minimum(log, 1 / absent)
+        if any(is_kind(formula, kind) for kind in _LOGARITHMS):
+            # The floor is -1 where the weight is 0 and -inf elsewhere. Unlike a choice, it keeps NaN.
+            return without(product, log) * fn.maximum(log, -1 / absent)
+        return without(product, log) * Where(absent, 0, log)
+
+    def _decayed(self, product: Expr) -> Expr:
+        """In `u**2 * exp(-u**2)` the exponential is 0 long before the power overflows."""
+        for factor in product.args:
+            base, power = factor.as_base_exp()
+            if not any(is_kind(base, kind) for kind in _DECAYING):
+                continue
+            if power.is_negative != is_kind(base, fn.cosh):
+                continue
+            inner = set(accesses(base))
+            growing = [f for f in product.args if _grows(f, inner)]
+            if growing and (len(growing) > 1 or _has_power(growing[0])):
+                own = sympy.Mul(factor, *growing)
+                return without(product, factor, *growing) * Where(Compare("==", factor, 0), 0, own)
+        return product
+
+
+def _is_singular(factor: Expr) -> bool:
+    """Whether `factor` can be infinite, or undefined, at finite arguments."""
+    base, power = factor.as_base_exp()
+    steep = is_kind(base, fn.exp) or not (power.is_Integer and power > 0)
+    return steep and bool(accesses(factor))
+
+
+def _may_vanish(factor: Expr) -> bool:
+    return bool(accesses(factor)) and not factor.as_base_exp()[1].is_negative
+
+
+def _grows(factor: Expr, variables: set[Access]) -> bool:
+    """Whether `factor` is a polynomial in some of `variables`."""
+    if factor.is_Add or factor.is_Mul:
+        return any(_grows(part, variables) for part in factor.args)
+    if factor.is_Pow:
+        return bool(factor.exp.is_positive) and _grows(factor.base, variables)
+    return factor in variables
+
+
+def _has_power(factor: Expr) -> bool:
+    return any(node.is_Pow and accesses(node) for node in subexpressions(factor))
