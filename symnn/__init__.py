@@ -32,7 +32,12 @@ __all__ = [
 
 # Loaded on first use, to keep `import symnn` quick.
 _MODULES = ("catalogue", "export", "testing")
-_FUNCTIONS = {"fit": "training", "from_sklearn": "importing", "from_torch": "importing"}
+_FUNCTIONS = {
+    "fit": "training",
+    "from_sklearn": "importing",
+    "from_torch": "importing",
+    "polynomial_count": "networks.features",
+}
 
 
 def __getattr__(name: str) -> Any:

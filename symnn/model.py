@@ -169,7 +169,19 @@ def mlp(sizes: Sequence[int | str], **options: Any) -> Model:
     """
     from .networks.mlp import mlp_spec
 
+    for keyword in options.keys() & {"activation", "output_activation"}:
+        options[keyword] = _formulas_as_text(options[keyword])
     return Model.from_spec(mlp_spec(sizes, **options))
+
+
+def _formulas_as_text(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return list(map(_formulas_as_text, value))
+    if not isinstance(value, sympy.Basic):
+        return value
+    from .notation.from_sympy import formula_text
+
+    return formula_text(value)
 
 
 def load(path: str | os.PathLike[str]) -> Model:

@@ -127,3 +127,14 @@ class Tensor(Leaf):
 def gradient_of(tensor: Tensor) -> Tensor:
     """The tensor that holds the objective's gradient by `tensor`."""
     return Tensor(f"grad({tensor.name})", tensor.shape, tensor.per_sample)
+
+
+def total_gradient_of(tensor: Tensor) -> Tensor:
+    """For a layer whose output is recurrent: the given gradient plus what later steps send back."""
+    return Tensor(f"total_grad({tensor.name})", tensor.shape, tensor.per_sample)
+
+
+def derivative_of(of: Tensor, wrt: Tensor) -> Tensor:
+    """The tensor that holds `diff(of, wrt)`."""
+    per_sample = of.per_sample or wrt.per_sample
+    return Tensor(f"diff({of.name}, {wrt.name})", of.shape + wrt.shape, per_sample)

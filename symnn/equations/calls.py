@@ -13,6 +13,7 @@ from .atoms import BATCH, SAMPLE, Index, fresh_index, fresh_indices
 from .binders import (
     Binder,
     Det,
+    FirstMax,
     Inverse,
     LogSoftmax,
     LogSumExp,
@@ -99,7 +100,7 @@ class _Call:
         ):
             raise ShapeError(
                 f"{self.name}: axis {', '.join(map(str, numbers))} does not fit an array with"
-                f" {rank} axes. Equations describe one sample; use batch_sum or batch_mean over them."
+                f" {rank} axes. Equations describe one sample: batch_sum adds up the samples."
             )
         return axes
 
@@ -284,7 +285,7 @@ def _monomials(call: _Call) -> Value:
 
 def _grad(call: _Call) -> Value:
     call.expect(1, 1)
-    return derivatives.lower_grad(call.lowerer, call.args[0])
+    return derivatives.lower_grad(call.lowerer, call.args[0], call.name == "total_grad")
 
 
 def _diff(call: _Call) -> Value:
@@ -299,6 +300,7 @@ _HANDLERS: dict[str, Callable[[_Call], Value]] = {
     **dict.fromkeys(("reshape", "flatten"), _reshape),
     "softmax": partial(_normalise, Softmax),
     "log_softmax": partial(_normalise, LogSoftmax),
+    "first_max": partial(_normalise, FirstMax),
     "zeros": partial(_filled, ZERO),
     "ones": partial(_filled, ONE),
     "where": _where,
@@ -312,6 +314,7 @@ _HANDLERS: dict[str, Callable[[_Call], Value]] = {
     "with_bias": _with_bias,
     "monomials": _monomials,
     "grad": _grad,
+    "total_grad": _grad,
     "diff": _diff,
 }
 NAMES = frozenset((*_HANDLERS, *FUNCTIONS))

@@ -37,7 +37,7 @@ def add_definition(scope: Scope, statement: s.Statement) -> None:
             case (s.Call("initial", (s.Name(name),), ()), right):
                 check_unused(scope, name)
                 scope.initials[name] = lower(scope, [right]).values[0]
-            case (s.Call(name, arguments, ()), right) if name not in ("grad", "diff"):
+            case (s.Call(name, arguments, ()), right) if name not in ("grad", "total_grad", "diff"):
                 _add_function(scope, name, arguments, right)
             case (s.Name(name), right):
                 _add_tensor(scope, name, (), right)

@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING
 
 from . import limits
 from . import syntax as s
-from .atoms import SAMPLE, Tensor, gradient_of
+from .atoms import SAMPLE, Tensor, derivative_of, gradient_of, total_gradient_of
 from .binders import free_indices
 from .errors import LimitError, ModelError
 from .nodes import Access, Partial, entry
+from .program import needed
 from .text import to_text
 from .traversal import tensors
 from .values import Value
@@ -24,17 +25,24 @@ def define(scope: "Scope", name: str, value: Value) -> Tensor:
     return tensor
 
 
-def lower_grad(lowerer: "Lowerer", node: s.Node) -> Value:
-    """`grad(node)`: the objective's derivative, shaped as `node`."""
+def lower_grad(lowerer: "Lowerer", node: s.Node, total: bool) -> Value:
+    """`grad(node)` or `total_grad(node)`: the objective's derivative, shaped as `node`."""
     scope = lowerer.scope
     if scope.objective is None:
         raise ModelError("grad needs a whole model, so it belongs in claims. Here use diff(y, x).")
     by, access = _variable(lowerer, node)
     gradient = gradient_of(access.tensor)
     # A layer's objective reads the gradient of its output: that one is given.
-    if gradient not in tensors(scope.program[scope.objective]):
+    given = gradient in tensors(scope.program[scope.objective])
+    if given and total and scope.initials and _is_recurrent(scope, access.tensor):
+        gradient, given = total_gradient_of(access.tensor), False
+    if not given:
         scope.program[gradient] = Partial(entry(scope.objective), entry(access.tensor))
     return Value(Access(gradient, *access.subscripts), by.indices)
+
+
+def _is_recurrent(scope: "Scope", tensor: Tensor) -> bool:
+    return tensor in needed(scope.program, tensors(scope.program[tensor]))
 
 
 def lower_diff(lowerer: "Lowerer", node: s.Node, variable: s.Node) -> Value:
@@ -55,9 +63,8 @@ def lower_diff(lowerer: "Lowerer", node: s.Node, variable: s.Node) -> Value:
     of, wrt = upper.tensor, lower.tensor
     if _order(scope, of) >= limits.DERIVATIVE_ORDER:
         raise LimitError(f"diff may be nested at most {limits.DERIVATIVE_ORDER} deep.")
-    per_sample = of.per_sample or wrt.per_sample
-    result = Tensor(f"diff({of.name}, {wrt.name})", of.shape + wrt.shape, per_sample)
-    sample, own = result.indices[:per_sample], result.indices[per_sample:]
+    result = derivative_of(of, wrt)
+    sample, own = result.indices[: result.per_sample], result.indices[result.per_sample :]
     scope.program[result] = Partial(
         Access(of, *sample[: of.per_sample], *own[: len(of.shape)]),
         Access(wrt, *sample[: wrt.per_sample], *own[len(of.shape) :]),

@@ -29,6 +29,8 @@ class Lowered:
 
     free: tuple[Index, ...]
     values: tuple[Value, ...]
+    # By `id` of a syntax node: the value of each part, and of each declared index.
+    parts: Mapping[int, Value]
 
 
 def lower(
@@ -53,7 +55,7 @@ def lower(
         ranges = {place: found[index] for place, index in enumerate(trial.names)}
     lowerer = Lowerer(scope, ranges)
     with lowerer.binding(free) as indices:
-        return Lowered(indices, tuple(map(lowerer.value, nodes)))
+        return Lowered(indices, tuple(map(lowerer.value, nodes)), lowerer.parts)
 
 
 def lower_claim(scope: Scope, sides: Sequence[s.Node]) -> Lowered:
@@ -88,7 +90,9 @@ class Lowerer:
         self.names: dict[Index, str] = {}
         self.stated: dict[Index, Expr] = {}
         self.padded: set[Index] = set()
+        self.kept_inside: dict[Index, frozenset[str]] = {}
         self.guarded: frozenset[Index] = frozenset()
+        self.parts: dict[int, Value] = {}
         self.uses: list[Use] = []
         self.wants_size = False
 
@@ -120,10 +124,12 @@ class Lowerer:
             raise ShapeError(f"nothing fixes the range of the index {name}: it is in no subscript.")
         index = fresh_index(sympy.expand_mul(found.stop - found.start))
         self.names[index] = name
+        self.kept_inside[index] = found.kept_inside
         if stop is not None:
             self.stated[index] = stop
         if found.padded:
             self.padded.add(index)
+        self.parts[id(node)] = Value(index + found.start)
         return name, index + found.start
 
     def value(self, node: s.Node) -> Value:
@@ -132,6 +138,7 @@ class Lowerer:
             value = self._value(node)
             if len(value.indices) > limits.AXES:
                 raise LimitError(f"an array may have at most {limits.AXES} axes.")
+            self.parts[id(node)] = value
             return value
 
     def _value(self, node: s.Node) -> Value:

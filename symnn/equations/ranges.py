@@ -20,16 +20,21 @@ class Use:
     subscript: Expr
     axis: Expr
     guarded: frozenset[Index]
-    text: str
+    text: str  # the whole access
+    item: str  # the access and the axis, which tell this subscript from others
 
 
 @dataclass(frozen=True)
 class Range:
-    """`start <= index < stop`. If `padded`, reads that it takes outside an array give 0."""
+    """`start <= index < stop`. If `padded`, reads that it takes outside an array give 0.
+
+    `kept_inside` are the texts of the subscripts that this range was chosen to keep inside.
+    """
 
     start: Expr
     stop: Expr
     padded: bool = False
+    kept_inside: frozenset[str] = frozenset()
 
 
 class Ranges:
@@ -110,7 +115,7 @@ class Ranges:
             self.scope.require_at_most(ONE, sympy.expand_mul(stop - start), reason)
             if (stop - start).is_Integer:
                 self.scope.derived_integers.add(stop - start)
-        return Range(start, stop, padded=index in self.pinned)
+        return Range(start, stop, index in self.pinned, frozenset(use.item for use in shifted))
 
     def _allowed(self, index: Index, use: Use) -> tuple[Expr, Expr]:
         """The start and stop of `index` that keep one subscript inside its axis."""

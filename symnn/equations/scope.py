@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 import sympy
 from sympy import Expr
 
-from .atoms import Constant, Tensor
+from .atoms import Constant, Index, Tensor
 from .errors import ShapeError
 from .nodes import ONE, Function, Inside
 from .sizes import Requirement, at_most, extremes
@@ -84,6 +84,8 @@ class Scope:
 
     def inside(self, position: Expr, size: Expr) -> Expr:
         """`Inside(position, size)`, or 1 where the requirements make it certain."""
+        if isinstance(position, Index) and self.same_size(position.size, size):
+            return ONE
         ends = extremes(position)
         if self.aliases and ends is not None:
             low, high = map(self.resolved, ends)

@@ -83,12 +83,12 @@ def at_most(left: Expr, right: Expr) -> bool:
     if gap.is_Rational:
         return bool(gap >= 0)
     # A floor lies less than 1 below its argument, by a multiple of 1 / its denominator.
-    for part in gap.atoms(sympy.floor):
-        weight, inner = gap.coeff(part), part.args[0]
-        if weight.is_negative:
-            gap = gap.xreplace({part: inner})
-        elif weight.is_positive:
-            gap = gap.xreplace({part: inner - 1 + 1 / inner.as_numer_denom()[1]})
+    for term in sympy.Add.make_args(gap):
+        weight, part = term.as_coeff_Mul()
+        if isinstance(part, sympy.floor):
+            inner = part.args[0]
+            bound = inner if weight < 0 else inner - 1 + 1 / inner.as_numer_denom()[1]
+            return at_most(0, gap - term + weight * bound)
     from_zero = {size: sympy.Dummy(nonnegative=True) + 1 for size in gap.free_symbols}
     return bool(sympy.expand(gap.xreplace(from_zero)).is_nonnegative)
 

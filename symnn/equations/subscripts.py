@@ -27,6 +27,7 @@ def lower_subscript(lowerer: "Lowerer", node: s.Subscript) -> Value:
     state = node.base.id if isinstance(node.base, s.Name) else ""
     initial = lowerer.scope.initials.get(state)
     base = _state(lowerer, state, node) if initial else _base(lowerer, node.base)
+    lowerer.parts[id(node.base)] = base
     if len(node.items) > len(base.indices):
         shape = shape_text(base.shape)
         raise ShapeError(f"{text} has too many subscripts: {to_text(node.base)} is {shape}.")
@@ -37,7 +38,7 @@ def lower_subscript(lowerer: "Lowerer", node: s.Subscript) -> Value:
         if isinstance(item, s.Slice):
             picked, guard = _slice(lowerer, item, size, text), ONE
         else:
-            picked, guard = _pick(lowerer, item, size, text, stepping=bool(initial) and axis == 0)
+            picked, guard = _pick(lowerer, item, size, text, axis, bool(initial) and axis == 0)
         positions.append(picked.expr)
         indices += picked.indices
         guards.append(guard)
@@ -94,7 +95,7 @@ def _slice(lowerer: "Lowerer", item: s.Slice, size: Expr, text: str) -> Value:
 
 
 def _pick(
-    lowerer: "Lowerer", item: s.Node, size: Expr, text: str, stepping: bool
+    lowerer: "Lowerer", item: s.Node, size: Expr, text: str, axis: int, stepping: bool
 ) -> tuple[Value, Expr]:
     """One subscript, and the condition under which it is inside its axis."""
     scope = lowerer.scope
@@ -118,11 +119,13 @@ def _pick(
         for left, right in ((ZERO, position), (position, size - 1)):
             scope.require_at_most(left, right, f"{text} is outside its axis (indices count from 0)")
         return Value(position), ONE
+    key = f"{text} {axis}"
     if not stepping or offset == 0:
-        lowerer.uses.append(Use(position, size, lowerer.guarded, text))
+        lowerer.uses.append(Use(position, size, lowerer.guarded, text, key))
     elif not size.is_Dummy:  # the steps of a state never narrow the range
-        lowerer.uses.append(Use(position - offset, size, lowerer.guarded, text))
-    loose = stepping or not (lowerer.padded | lowerer.guarded).isdisjoint(strides)
+        lowerer.uses.append(Use(position - offset, size, lowerer.guarded, text, key))
+    kept = any(key in lowerer.kept_inside.get(index, ()) for index in strides)
+    loose = stepping or not (kept or (lowerer.padded | lowerer.guarded).isdisjoint(strides))
     return value, scope.inside(position, size) if loose else ONE
 
 

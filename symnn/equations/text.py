@@ -66,7 +66,7 @@ def _bare(node: s.Node) -> str:
             return f"{to_text(left, ATOM)}**{to_text(right, SIGN)}"
         case s.Binary(op, left, right):
             # `a * b @ c` is legal, but few readers know how it groups.
-            mixed = isinstance(left, s.Binary) and (left.op == "@") != (op == "@")
+            mixed = isinstance(left, s.Binary) and (left.op == "@") != (op == "@") and op != "/"
             return f"{to_text(left, SIGN if mixed else PRODUCT)} {op} {to_text(right, SIGN)}"
         case s.Comparison(op, left, right):
             return f"{to_text(left, SUM)} {op} {to_text(right, SUM)}"
