@@ -40,6 +40,7 @@ class Sweep:
     """The gradient of `objective`, summed over its samples, by all between it and `wrt`.
 
     `adjoint` names each tensor's gradient, and `equations` define those, with f' as it is.
+    `reword` may put each local derivative in other terms, before any subscript of it is shifted.
     """
 
     def __init__(
@@ -49,10 +50,13 @@ class Sweep:
         wrt: Iterable[Tensor],
         scope: Scope | None = None,
         name: Callable[[Tensor], Tensor] = gradient_of,
+        reword: Callable[[Expr], Expr] = lambda local: local,
     ) -> None:
+        self.reword = reword
         wanted = list(wrt)
         upstream = needed(program, [objective])
         active = dependents(program, wanted) & upstream
+        self.active = active
         between = {tensor: body for tensor, body in program.items() if tensor in active}
         self.readers = readers(between)
         self.adjoint = {tensor: name(tensor) for tensor in (*active, *wanted)}
@@ -71,7 +75,7 @@ class Sweep:
             indices = fresh_indices(tensor.axes)
             body = instantiate(program[tensor], Access(tensor, *indices))
             weight = self.weight(tensor, indices)
-            for source, term in _pull(body, weight, indices, frozenset(), active):
+            for source, term in self._pull(body, weight, indices, frozenset()):
                 terms[source].append(term)
         for tensor in dict.fromkeys((*order, *wanted)):
             body = self.constants.get(tensor, sympy.Add(*terms[tensor]))
@@ -83,23 +87,22 @@ class Sweep:
         """An entry of the tensor's gradient."""
         return self.constants.get(tensor) or Access(self.adjoint[tensor], *indices)
 
-
-def _pull(
-    expr: Expr, weight: Expr, indices: tuple[Index, ...], guards: Guards, active: Set[Tensor]
-) -> Iterator[tuple[Tensor, Expr]]:
-    """What `sum(weight * expr, indices)` adds to the gradient of each tensor that `expr` reads."""
-    for atom, (local, inner_guards) in _partials(expr, active).items():
-        term = product([weight, tidy(_guarded(local, guards))])
-        if isinstance(atom, Access):
-            yield atom.tensor, _scatter(term, atom, indices)
-            continue
-        body, entry = atom.open()
-        term = product([term, binder_slope(atom, entry)])
-        # Indices that the body lacks are summed at once, so that no Jacobian is ever formed.
-        kept = tuple(index for index in indices if index in free_indices(body))
-        if term != ZERO:
-            term = summed(tidy(term), (index for index in indices if index not in kept))
-            yield from _pull(body, term, (*kept, *entry), guards | inner_guards, active)
+    def _pull(
+        self, expr: Expr, weight: Expr, indices: tuple[Index, ...], guards: Guards
+    ) -> Iterator[tuple[Tensor, Expr]]:
+        """What `sum(weight * expr, indices)` adds to the gradient of each tensor in `expr`."""
+        for atom, (local, inner_guards) in _partials(expr, self.active).items():
+            term = product([weight, tidy(_guarded(self.reword(tidy(local)), guards))])
+            if isinstance(atom, Access):
+                yield atom.tensor, _scatter(term, atom, indices)
+                continue
+            body, entry = atom.open()
+            term = product([term, binder_slope(atom, entry)])
+            # Indices that the body lacks are summed at once, so that no Jacobian is ever formed.
+            kept = tuple(index for index in indices if index in free_indices(body))
+            if term != ZERO:
+                term = summed(tidy(term), (index for index in indices if index not in kept))
+                yield from self._pull(body, term, (*kept, *entry), guards | inner_guards)
 
 
 def _partials(expr: Expr, active: Set[Tensor]) -> dict[Expr, tuple[Expr, Guards]]:

@@ -22,6 +22,7 @@ from ..equations.binders import (
 )
 from ..equations.nodes import ONE, ZERO, Access, Apply, Delta, Function, Where
 from ..equations.traversal import fill, operands, subexpressions, transform
+from .recognise import recognise
 from .tidy import collect, tidy
 
 _U = Placeholder(0)
@@ -126,7 +127,7 @@ def _partial_formula(function: Function, place: int) -> Expr:
         return own
     argument = Placeholder(place)
     derived = differential(formula, lambda leaf: ONE if leaf == argument else ZERO)
-    return tidy(write_out_primes(derived))
+    return recognise(tidy(write_out_primes(derived)), {})
 
 
 def _in_terms_of_itself(function: Function) -> Expr | None:

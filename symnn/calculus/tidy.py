@@ -1,5 +1,6 @@
 """Algebra on index expressions that needs no definitions: tidy, expand and collect."""
 
+import itertools
 import math
 import zlib
 from collections import Counter
@@ -91,7 +92,7 @@ def _sum_of_product(factors: list[Expr], indices: tuple[Index, ...]) -> Expr:
             # sum(delta(k, e) * f[k], k) = f[e], where e is inside the range of k.
             index, position = solved
             rest = sympy.Mul(*(other for other in factors if other is not factor))
-            inner = summed(tidy(substitute(rest, {index: position})), set_aside(indices, index))
+            inner = summed(tidy(substitute(rest, {index: position})), _without(indices, index))
             if set(indices).isdisjoint(free_indices(position)):
                 return _choice(Inside(position, index.size), inner, ZERO)
             return inner
@@ -102,6 +103,10 @@ def _sum_of_product(factors: list[Expr], indices: tuple[Index, ...]) -> Expr:
         if isinstance(factor, Sum) and (not others or _has_solvable_delta(factor, indices)):
             body, inner_indices = factor.open()
             return summed(product([body, *others]), (*indices, *inner_indices))
+    if (group := _connected(factors, indices)) != set(indices):
+        # sum(a[j] * b[k], j, k) = sum(a) * sum(b)
+        inner = summed(sympy.Mul(*factors), (index for index in indices if index in group))
+        return summed(inner, (index for index in indices if index not in group))
     (first, *others) = factors
     if not others and isinstance(first, Softmax) and set(first.at) == set(indices):
         whole = [index.size for index in first.at] == [index.size for index in first.bound]
@@ -110,7 +115,16 @@ def _sum_of_product(factors: list[Expr], indices: tuple[Index, ...]) -> Expr:
     return Sum.over(sympy.Mul(*factors), indices)
 
 
-def set_aside(indices: Iterable[Index], index: Index) -> tuple[Index, ...]:
+def _connected(factors: list[Expr], indices: tuple[Index, ...]) -> set[Index]:
+    """The summed indices that factors link to those of the first factor."""
+    links = [free_indices(factor).intersection(indices) for factor in factors]
+    group = set(links[0])
+    for _ in links:
+        group.update(*(link for link in links if link & group))
+    return group
+
+
+def _without(indices: Iterable[Index], index: Index) -> tuple[Index, ...]:
     """`indices` without `index`."""
     return tuple(other for other in indices if other != index)
 
@@ -251,11 +265,30 @@ def collect(expr: Expr) -> Expr:
         return _choice(expr.args[0], collect(expr.args[1]), collect(expr.args[2]))
     if not expr.is_Add:
         return expr
-    whole = sympy.Add(*map(collect, expr.args))
-    return _factored(list(whole.args)) if whole.is_Add else whole
+    return _factored(list(sympy.Add.make_args(sympy.Add(*map(collect, expr.args)))))
+
+
+def _merged(first: Expr, second: Expr) -> Expr | None:
+    """sum(a * x) + sum(b * x) = sum((a + b) * x), where a and b are entries of like arrays."""
+    (a, left), (b, right) = first.as_coeff_Mul(), second.as_coeff_Mul()
+    if not (isinstance(left, Sum) and isinstance(right, Sum)):
+        return None
+    if [index.size for index in left.bound] != [index.size for index in right.bound]:
+        return None
+    body, indices = left.open()
+    other = right.body_at(indices)
+    ours, theirs = (set(sympy.Mul.make_args(part)) for part in (body, other))
+    shared, differing = sympy.Mul(*(ours & theirs)), ours ^ theirs
+    alike = len(differing) == 2 and len(ours) == len(theirs)
+    if not alike or len(set(map(free_indices, differing))) > 1:
+        return None
+    return summed(product([shared, a * (body / shared) + b * (other / shared)]), indices)
 
 
 def _factored(terms: list[Expr]) -> Expr:
+    for first, second in itertools.combinations(terms if len(terms) < 20 else (), 2):
+        if (merged := _merged(first, second)) is not None:
+            return _factored([merged, *(term for term in terms if term not in (first, second))])
     powers = [_powers(term) for term in terms]
     counts = Counter(key for term in powers for key in term)
     # A size is taken out only if all terms have it, so that means stay means.

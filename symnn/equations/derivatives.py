@@ -64,13 +64,20 @@ def lower_diff(lowerer: "Lowerer", node: s.Node, variable: s.Node) -> Value:
     if _order(scope, of) >= limits.DERIVATIVE_ORDER:
         raise LimitError(f"diff may be nested at most {limits.DERIVATIVE_ORDER} deep.")
     result = derivative_of(of, wrt)
+    scope.program[result] = partial_equation(of, wrt)
+    sample = result.indices[: result.per_sample]
+    subscripts = (*upper.subscripts[of.per_sample :], *lower.subscripts[wrt.per_sample :])
+    return Value(Access(result, *sample, *subscripts), (*value.indices, *by.indices))
+
+
+def partial_equation(of: Tensor, wrt: Tensor) -> Partial:
+    """The body of the tensor `derivative_of(of, wrt)`."""
+    result = derivative_of(of, wrt)
     sample, own = result.indices[: result.per_sample], result.indices[result.per_sample :]
-    scope.program[result] = Partial(
+    return Partial(
         Access(of, *sample[: of.per_sample], *own[: len(of.shape)]),
         Access(wrt, *sample[: wrt.per_sample], *own[len(of.shape) :]),
     )
-    subscripts = (*upper.subscripts[of.per_sample :], *lower.subscripts[wrt.per_sample :])
-    return Value(Access(result, *sample, *subscripts), (*value.indices, *by.indices))
 
 
 def _order(scope: "Scope", tensor: Tensor) -> int:
