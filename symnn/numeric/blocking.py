@@ -1,0 +1,63 @@
+"""Moves the work on independent samples into a function that can be run block by block."""
+
+import sympy
+
+from ..equations.atoms import BATCH
+from .graph import FLOAT_TYPE, Function, Node, boundary, leaves
+
+# Operations that add up over the axes they drop, so that blocks' results can be added.
+_ADDING = frozenset(("total", "matmul", "inner", "contract", "scatter_add"))
+
+
+def in_blocks(function: Function) -> Function:
+    """`function` around a call of `in_blocks`; unchanged if samples depend on each other."""
+    totals = _totals(function)
+    if totals is None:
+        return function
+    joined = [node for node in function.results if _is_local(node)]
+    results = (*totals, *joined)
+    if not results:
+        return function
+    summed, given = set(totals), set(function.parameters)
+    shared = boundary(results, lambda n: (n in summed or _is_local(n)) and n not in given)
+    fixed = [node for node in shared if not _is_local(node)]
+    arrays = [node for node in shared if _is_local(node)]
+    part = Function(f"{function.name}_block", (*fixed, *arrays), results)
+    symbols = [symbol for symbol in part.symbols if symbol != BATCH]
+    part.symbols = (BATCH, *symbols)
+    local = {node.shape for node in (*arrays, *part.steps) if _is_local(node)}
+    width = sympy.Add(*{sympy.Mul(*shape) / BATCH for shape in local})
+    weights = sympy.Add(*{sympy.Mul(*node.shape) for node in (*fixed, *totals)})
+    arguments = (part, BATCH, (*symbols, *fixed), tuple(arrays), len(totals), width, weights)
+    call = Node("in_blocks", (*arguments, FLOAT_TYPE), (), order=min(n.order for n in results))
+    items = {  # by order, which a node keeps when it is rewritten
+        node.order: Node("item", (call, place), node.shape, name=node.name, order=call.order)
+        for place, node in enumerate(results)
+    }
+    return function.rewritten(lambda node: items.get(node.order, node))
+
+
+def _is_local(node: Node) -> bool:
+    return BATCH in node.shape
+
+
+def _totals(function: Function) -> list[Node] | None:
+    """The sums over the samples; None if anything else mixes them, or a sample reads such a sum."""
+    totals: list[Node] = []
+    late: set[Node] = set()
+    for node in function.steps:
+        if node.shape.count(BATCH) > 1:
+            return None
+        if any(_totals(leaf) != [] for leaf in leaves(node.args) if isinstance(leaf, Function)):
+            return None
+        reads_samples = any(map(_is_local, node.inputs))
+        if not late.isdisjoint(node.inputs):
+            if reads_samples or _is_local(node):
+                return None
+            late.add(node)
+        elif reads_samples and not _is_local(node):
+            if node.op not in _ADDING:
+                return None
+            totals.append(node)
+            late.add(node)
+    return totals
