@@ -1,0 +1,141 @@
+"""Decides whether and how to fuse a task for given sizes, and calls the compiled kernel."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...equations.atoms import BATCH
+from ..task import Kernel, Task
+from ..threads import lane_count, run_lanes
+from .analysis import Declined, Sizes, scattered
+from .driver import ALIGNMENT, FINISH, Driver
+from .ir import Module
+from .machine import Machine
+from .native import compiled
+from .schedule import Stage, scheduled
+from .splitting import split
+from .storage import Storage, round_up
+
+MOST_MEMORY = 256 * 2**20  # bytes for each thread
+MOST_INSTRUCTIONS = 150_000
+# Work is counted in vector instructions. A second thread repays its start from about here.
+_WORK_PER_THREAD = 400_000
+# How much slower a panel of 1, 2, ... vectors is than the widest: its tiles load more.
+_NARROW_PANEL = (1.6, 1.15, 1.03, 1.0)
+
+_log = logging.getLogger("symnn")
+
+
+class Kernels:
+    """A task's kernels. Batches of any size share a few of them."""
+
+    def __init__(self, task: Task, machine: Machine) -> None:
+        self.task, self.machine = task, machine
+        self._plans: dict[tuple[Any, ...], _Plan] = {}
+
+    def specialise(self, named: Mapping[str, int], dtype: Any) -> Kernel | None:
+        """The kernel for these sizes; None if NumPy should do the work."""
+        try:
+            return self.kernel(named, np.dtype(dtype))
+        except Declined as reason:
+            _log.info("NumPy computes %s at these sizes: %s.", self.task.name, reason)
+            return None
+
+    def kernel(self, named: Mapping[str, int], dtype: np.dtype) -> Kernel:
+        """The kernel for these sizes. Raises `Declined` if there is none."""
+        samples = named.get(BATCH.name, 0)
+        if dtype not in (np.float32, np.float64):
+            raise Declined(f"{dtype} has no vector instructions")
+        if not samples or not all(named.values()):
+            raise Declined("there are no samples, or an array is empty")
+        key = (dtype, *sorted(item for item in named.items() if item[0] != BATCH.name))
+        if key not in self._plans:
+            self._plans[key] = _Plan(self.task, self.machine, Sizes(named), dtype)
+        return self._plans[key].kernel(samples)
+
+
+class _Plan:
+    """A task's schedule for all sizes but the number of samples."""
+
+    def __init__(self, task: Task, machine: Machine, sizes: Sizes, dtype: np.dtype) -> None:
+        self.task, self.machine, self.sizes, self.dtype = task, machine, sizes, dtype
+        program, self.results = split(task, sizes)
+        if not all(sizes.entries(tensor) > 0 for tensor in (*task.arguments, *program)):
+            raise Declined("an array is empty")
+        self.schedule = scheduled(program, self.results)
+        self.width = machine.vector_bytes // dtype.itemsize
+        self.work = self._work(self.schedule.sweep)  # for one vector of samples
+        self._programs: dict[int, _Program] = {}
+
+    def _work(self, stages: Sequence[Stage]) -> int:
+        total = 0
+        for tensor, body in (e for s in stages for n in s.nests for e in n.equations.items()):
+            indices = [index for index in tensor.indices if index not in scattered(body)[0]]
+            total += self.sizes.volume(indices) * max(self.sizes.work(body), 1)
+        return total
+
+    def kernel(self, samples: int) -> Kernel:
+        """The kernel for so many samples."""
+        needed = round_up(samples, self.width) // self.width
+        threads = max(1, min(lane_count(), needed, needed * self.work // _WORK_PER_THREAD))
+        widths = range(self.machine.most_vectors, 0, -1)
+        vectors = min(widths, key=lambda v: round_up(needed, v * threads) * _NARROW_PANEL[v - 1])
+        threads = min(threads, round_up(needed, vectors) // vectors)
+        if vectors not in self._programs:
+            self._programs[vectors] = _Program(self, vectors)
+        return self._programs[vectors].bound(samples, threads)
+
+
+class _Program:
+    """Compiled code for one width of panel, and the memory that its calls take turns to use."""
+
+    def __init__(self, plan: _Plan, vectors: int) -> None:
+        self.plan, task = plan, plan.task
+        module = Module(plan.machine, plan.dtype)
+        storage = Storage(module, plan.sizes, plan.schedule, task.arguments, plan.results, vectors)
+        driver = Driver(module, task, plan.schedule, storage)
+        if driver.length * plan.dtype.itemsize > MOST_MEMORY:
+            raise Declined("a panel of samples takes too much memory")
+        if module.length > MOST_INSTRUCTIONS:
+            raise Declined("compiling would take too long")
+        self.length = driver.length
+        self.run = compiled(module.text(), driver.name)
+        self._idle: dict[int, list[np.ndarray]] = {}
+
+    def bound(self, samples: int, threads: int) -> Kernel:
+        """The kernel for so many samples on so many threads."""
+        run, dtype, sizes, empty = self.run, self.plan.dtype, self.plan.sizes, np.empty
+        shapes = [(samples,) * t.per_sample + sizes.shape(t) for t in self.plan.results]
+        length, idle = threads * self.length + ALIGNMENT, self._idle.setdefault(threads, [])
+        # The kernel reads arrays' headers, and a scalar argument may come without one.
+        has_scalars = not all(tensor.axes for tensor in self.plan.task.arguments)
+
+        def kernel(*arguments: np.ndarray) -> Sequence[np.ndarray]:
+            if has_scalars:
+                arguments = tuple(map(np.asarray, arguments))
+            results = tuple([empty(shape, dtype) for shape in shapes])
+            try:
+                memory = idle.pop()
+            except IndexError:
+                memory = empty(length, dtype)
+            if threads == 1:
+                run(id(arguments), id(results), id(memory), samples, 0, 1)
+            else:
+                _run_threads(run, arguments, results, memory, samples, threads)
+            idle.append(memory)
+            return results
+
+        return kernel
+
+
+def _run_threads(
+    run: Any, arguments: Any, results: Any, memory: Any, samples: int, threads: int
+) -> None:
+    def share(thread: int) -> None:
+        # This closure keeps the arrays alive, even if the caller is interrupted.
+        run(id(arguments), id(results), id(memory), samples, thread, threads)
+
+    run_lanes(share, threads)
+    share(FINISH)
