@@ -21,7 +21,7 @@ from ..equations.program import Block, Program, blocks, dependents, needed, time
 from ..equations.sizes import evaluate_size
 from ..equations.traversal import tensors
 from .interpreter import Interpreter, Trace
-from .precise import NAN, Array, indicator, precise
+from .precise import NAN, Array, difference, indicator, precise
 
 
 @dataclass
@@ -208,7 +208,7 @@ class _Frame:
                 inner.values[wrt] = before[..., None] + nudge
                 after = inner.interpreter(trace).table(program[of], of.indices)
             after = np.broadcast_to(after, (*after.shape[:-1], count + 1))
-            slopes = (after[..., 1:] - after[..., :1]) / step
+            slopes = difference(after[..., 1:], after[..., :1]) / step
         slopes = np.moveaxis(slopes, -1, len(of.axes))
         return slopes.reshape(self.point.shape(of) + shape + slopes.shape[len(of.axes) + 1 :])
 

@@ -18,6 +18,7 @@ from ..equations.sizes import evaluate_size
 from ..equations.system import Assumption
 from ..equations.traversal import tensors
 from .constraints import Constraints
+from .interpreter import Trace
 from .oracle import Oracle, Plan, Point
 from .precise import Array, undefined
 
@@ -78,6 +79,7 @@ class Sampler:
         self.plan = Plan(program)
         self.constraints = Constraints(scope, assumptions)
         self._shapes = list({tensor.axes for tensor in (*self.given, *scope.program)})
+        self.traces: dict[tuple[int, Style], Trace] = {}  # of each point's forward pass
         self._sizes: dict[int, dict[str, int]] = {}
         self._points: dict[tuple[int, Style], Point | None] = {}
         self._oracles: dict[tuple[int, Style, int], Oracle] = {}
@@ -87,7 +89,9 @@ class Sampler:
         style = style or STYLES[seed % len(STYLES)]
         if (seed, style) not in self._points:
             point = Point(self.sizes(seed), {}, seed)
-            found = self._settle(point, style, random.Random(seed))
+            oracle = Oracle(self.forward, point, 256)
+            found = self._settle(oracle, style, random.Random(seed))
+            self.traces[seed, style] = oracle.history(self.scope.program)
             self._points[seed, style] = point if found else None
         return self._points[seed, style]
 
@@ -152,9 +156,9 @@ class Sampler:
         single = any(point.length(s) < 2 for shape in self._shapes for s in shape if s != 1)
         return 2 * single + max(0, math.log(largest / _ROOMY)) / 4
 
-    def _settle(self, point: Point, style: Style, rng: random.Random) -> bool:
+    def _settle(self, oracle: Oracle, style: Style, rng: random.Random) -> bool:
         """Draws values, then draws again those behind each tensor that is undefined or dead."""
-        oracle, tries = Oracle(self.forward, point, 256), Counter[Tensor]()
+        point, tries = oracle.point, Counter[Tensor]()
         if not self._draw(point, self.given, style, rng):
             return False
         order = list(self.forward.blocks)

@@ -43,6 +43,11 @@ def undefined(array: Array) -> Array:
     return each(gmpy2.is_nan, array).astype(bool)
 
 
+def difference(first: Array, second: Array) -> Array:
+    """`first - second`, which is 0 for equal infinities too."""
+    return np.where(first == second, _objects(ZERO), first - second)
+
+
 def indicator(mask: Any) -> Array:
     """1 where `mask` holds, else 0."""
     return np.where(mask, _objects(ONE), _objects(ZERO))

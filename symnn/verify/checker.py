@@ -1,0 +1,255 @@
+"""Checks lines of claims and helper definitions against a model."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from ..equations import syntax as s
+from ..equations.calls import NAMES
+from ..equations.definitions import defined_name
+from ..equations.errors import LimitError, ModelError, ParseError, ShapeError
+from ..equations.lowering import brief, located
+from ..equations.parser import parse
+from ..equations.scope import Scope
+from ..equations.system import System
+from ..equations.text import statement_text
+from .claims import Link, UnequalShapes, is_derivative, read_claim, with_definitions
+from .diagnosis import diagnose
+from .result import Result, combined
+from .shrinking import declared_text
+from .subject import Subject, subject_of
+
+_MATHEMATICAL = ("pi", "π", "inf")
+
+
+def check(system: System | None, text: str) -> Result:
+    """The verdict on the claims in `text`. With no model, names are real scalars."""
+    return check_statements(system, parse(text))
+
+
+def check_statements(system: System | None, statements: Iterable[s.Statement]) -> Result:
+    """The verdict on these lines."""
+    checker = Checker(system)
+    for statement in statements:
+        checker.add(statement)
+    return checker.result()
+
+
+def _names(nodes: Iterable[s.Node]) -> list[str]:
+    """The tensors, indices and functions that these mention."""
+    parts = (part for node in nodes for part in s.walk(node))
+    found = (
+        p.id if isinstance(p, s.Name) else p.name for p in parts if isinstance(p, s.Name | s.Call)
+    )
+    return list(dict.fromkeys(name.rstrip("'") for name in found))
+
+
+def _subject_name(left: s.Node) -> str | None:
+    """The name that a statement with this left side would define."""
+    match left:
+        case s.Call("initial", (s.Name(name),)):
+            return name
+        case s.Call(name, args) if all(isinstance(argument, s.Name) for argument in args):
+            return None if name in NAMES or name.endswith("'") else name
+    return defined_name(left)
+
+
+class Checker:
+    """Reads lines one at a time, keeping their definitions and results."""
+
+    def __init__(self, system: System | None) -> None:
+        self.system = system
+        self.results: list[Result] = []
+        self._scalars: tuple[str, ...] = ()
+        self._definitions: list[tuple[str, s.Statement]] = []
+        self._used: set[str] = set()
+        self._broken: dict[str, int] = {}  # names whose definition is ill-shaped, and its line
+        self.scope: Scope = self._subject.scope
+
+    @property
+    def _subject(self) -> Subject:
+        return subject_of(self.system, self._scalars)
+
+    def defines(self, statement: s.Statement) -> bool:
+        """Whether the left side of `statement` is a new name."""
+        left, *rest = statement.sides
+        name, scope = _subject_name(left), self.scope
+        if name is None or not rest or name in _MATHEMATICAL:
+            return False
+        if name in scope.initials:
+            return scope.tensors.get(name) not in scope.program
+        if isinstance(left, s.Call) and left.name != "initial":
+            return name not in scope.functions and name not in scope.tensors
+        if self.system is None and name in _names(rest[:1]):
+            return False
+        known = name in scope.tensors or name in scope.constants
+        return not known and (name not in scope.sizes or isinstance(left, s.Subscript))
+
+    def add(self, statement: s.Statement) -> Result | None:
+        """Reads one line: None if it only defines a name. Text that cannot be read raises."""
+        statement = _as_equation(statement)
+        result, sides = self._blocked(statement), statement.sides
+        if result is None and self.defines(statement):
+            result = self._define(replace(statement, sides=sides[:2]))
+            if result is None and len(sides) == 2:
+                return None
+            if result is None:
+                result = self.judge(replace(statement, sides=sides[1:]))
+                self._used.add(_subject_name(sides[0]) or "")
+                if result.repair is not None:
+                    whole = replace(statement, sides=(sides[0], *result.repair.sides))
+                    result = replace(result, repair=whole, text=statement_text(statement))
+        self.results.append(result := self.judge(statement) if result is None else result)
+        return result
+
+    def judge(self, statement: s.Statement) -> Result:
+        """The verdict on a line that is taken as a claim. It is not kept among the results."""
+        with located(statement.line):
+            links = list(self._links(statement))
+            findings = {place: self._finding(link) for place, link in links}
+        self._used.update(
+            _names(side for d in self._behind(statement.sides) for side in d.sides[:1])
+        )
+        result = combined(list(findings.values()))
+        if result.ok:
+            result = next(r for r in findings.values() if r.verdict == result.verdict)
+        repair = None
+        wrong = {place: r.repair for place, r in findings.items() if r.verdict == "wrong"}
+        if wrong and all(wrong.values()):
+            mended = {place: mend.sides[1] for place, mend in wrong.items() if mend}
+            sides = tuple(mended.get(place, side) for place, side in enumerate(statement.sides))
+            repair = s.Statement(sides, statement.line)
+        line = None if result.ok else statement.line
+        return replace(result, line=line, text=statement_text(statement), repair=repair, claims=())
+
+    def holds(self, statement: s.Statement) -> bool:
+        """Whether a claim is well shaped and agrees numerically: quicker than a whole verdict."""
+        try:
+            for _, link in self._links(statement):
+                read_claim(self.scope, link.anchor, link.side)
+                if not self._subject.evidence(link, effort=0.3)[1].points:
+                    return False
+        except (ShapeError, LimitError):
+            return False
+        return True
+
+    def unused(self) -> list[Result]:
+        """An "undecided" for each definition that no claim has used."""
+        results = []
+        for name, statement in self._definitions:
+            if name not in self._used:
+                guess = name.removeprefix("grad").removeprefix("d").lstrip("_")
+                target = guess if guess in self._subject.scope.tensors else "..."
+                mend = (
+                    f" If it is a gradient, write grad({target}) on the left."
+                    if self.system
+                    else ""
+                )
+                message = f"this defines {name}, which no claim uses, so nothing checks it.{mend}"
+                results.append(
+                    Result("undecided", message, statement.line, statement_text(statement))
+                )
+        return results
+
+    def result(self) -> Result:
+        """The verdict on all the lines so far."""
+        return combined([*self.results, *self.unused()])
+
+    def _blocked(self, statement: s.Statement) -> Result | None:
+        """The verdict on a line that uses an ill-shaped definition."""
+        for name in (name for name in _names(statement.sides) if name in self._broken):
+            if self.defines(statement):
+                self._broken.setdefault(_subject_name(statement.sides[0]) or "", self._broken[name])
+            message = f"it uses {name}, which rests on the ill-shaped line {self._broken[name]}."
+            return Result("undecided", message, statement.line, statement_text(statement))
+        return None
+
+    def _define(self, statement: s.Statement) -> Result | None:
+        left, right = statement.sides
+        name = _subject_name(left) or ""
+        self._declare([right], bound=_names([left]))
+        try:
+            definitions = [*(known for _, known in self._definitions), statement]
+            # A recurrent state may turn out to be per sample, and then all is read again.
+            start = (
+                (self._subject.scope, definitions)
+                if self.scope.initials
+                else (self.scope, [statement])
+            )
+            self.scope = with_definitions(*start)
+        except ShapeError as error:
+            self._broken[name] = statement.line
+            return Result("wrong", error.reason, statement.line, statement_text(statement), "shape")
+        self._definitions.append((name, statement))
+        return None
+
+    def _declare(self, nodes: Iterable[s.Node], bound: Iterable[str] = ()) -> None:
+        """With no model, makes each new name a real scalar."""
+        if self.system is None:
+            taken = {*self.scope.tensors, *_MATHEMATICAL, *NAMES, *bound}
+            parts = (part for node in nodes for part in s.walk(node))
+            new = dict.fromkeys(p.id for p in parts if isinstance(p, s.Name) and p.id not in taken)
+            if new:
+                self._scalars += tuple(new)
+                self.scope = with_definitions(
+                    self._subject.scope, (d for _, d in self._definitions)
+                )
+
+    def _behind(self, sides: Iterable[s.Node]) -> tuple[s.Statement, ...]:
+        """The definitions that these sides rest on, in order."""
+        wanted, count = set(_names(sides)), 0
+        while count < len(wanted):
+            count = len(wanted)
+            for name, statement in reversed(self._definitions):
+                if name in wanted:
+                    wanted.update(_names(statement.sides))
+        return tuple(statement for name, statement in self._definitions if name in wanted)
+
+    def _links(self, statement: s.Statement) -> Iterator[tuple[int, Link]]:
+        """Each side against the anchor: the first that is a bare derivative, or else the first."""
+        sides = statement.sides
+        self._declare(sides)
+        anchor = next((place for place, side in enumerate(sides) if is_derivative(side)), 0)
+        for place, side in enumerate(sides):
+            if place != anchor:
+                yield place, Link(sides[anchor], side, self._behind([sides[anchor], side]))
+
+    def _finding(self, link: Link) -> Result:
+        subject = self._subject
+        try:
+            claim = read_claim(self.scope, link.anchor, link.side)
+        except ShapeError as error:
+            shapes = error.shapes if isinstance(error, UnequalShapes) else None
+            return diagnose(subject, link, Result("wrong", error.reason, shapes=shapes))
+        except RecursionError:
+            raise LimitError("the claim is nested too deeply. Name a part of it.") from None
+        try:
+            trial, evidence = subject.evidence(link, effort=0)
+            # A number in the claim may be a size in a way that no reading has guessed.
+            doubtful = subject.shrinker is not None and subject.shrinker.has_large_numbers(link)
+            proved = (evidence.failure is None or doubtful) and subject.prover.proves(claim)
+            if evidence.failure is None:
+                trial, evidence = subject.evidence(link, effort=0.3 if proved else 1)
+        except (LimitError, ModelError) as error:
+            return Result("undecided", declared_text(error.reason))
+        if proved and (evidence.points or (doubtful and evidence.failure)):
+            return Result("proved", "both sides reduce to the same form.")
+        if evidence.counterexample is not None:
+            found = Result("wrong", "the two sides differ.", counterexample=evidence.counterexample)
+            return diagnose(subject, link, found, (trial, evidence))
+        if not evidence.points:
+            reason = (
+                "no point was found that meets the assumptions and at which both sides are defined."
+            )
+            return Result("undecided", reason)
+        return Result("agrees", f"both sides agree in high precision at {evidence.points} points.")
+
+
+def _as_equation(statement: s.Statement) -> s.Statement:
+    """`a == b` as `a = b`."""
+    match statement.sides:
+        case (s.Comparison("==", left, right),):
+            return replace(statement, sides=(left, right))
+        case (only,):
+            reason = f"expected a claim such as grad(W) = ..., got {brief(only)} with no '='."
+            raise ParseError(reason, statement.line, only.column or None)
+    return statement

@@ -1,0 +1,2 @@
+def diagnose(subject, link, found, failed=None):
+    return found

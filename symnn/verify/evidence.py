@@ -1,0 +1,209 @@
+"""Compares the two sides of a claim at many points, with the precision that each point needs.
+
+No tolerance is fixed in advance. A gap counts if it is far above the rounding at the precision in
+use, and stays the same when the precision is doubled. So a saturated tail, where every value is
+tiny, is tested as sharply as any other place, and rounding is never mistaken for a mistake.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import gmpy2
+import numpy as np
+import sympy
+
+from ..equations.atoms import BATCH, Constant
+from ..equations.binders import Binder
+from ..equations.nodes import Apply, Compare, Partial
+from ..equations.program import needed
+from ..equations.traversal import subexpressions, tensors
+from .claims import Claim
+from .interpreter import Trace
+from .oracle import Oracle, Plan, floats
+from .points import STYLES, Sampler, Style
+from .precise import Array, difference, each, finite, undefined
+from .result import Counterexample
+
+_WORK = 2_500_000  # for one claim, after the first few points
+_FEWEST_POINTS = 3
+_ENOUGH_ENTRIES = 100
+_POSITIVE = (Style(0.5, 0.5, 1), Style(3, 3, 1), Style(0.1, 0.1, 1), Style(20, 1, 1))
+
+
+@dataclass(frozen=True)
+class Spot:
+    """One of a sampler's points, and a precision."""
+
+    seed: int
+    style: Style
+    bits: int
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """At how many points a claim agreed, and the first at which it did not."""
+
+    points: int
+    failure: Spot | None = None
+    counterexample: Counterexample | None = None
+
+
+class Sides:
+    """Both sides of a claim at one point."""
+
+    def __init__(self, trial: "Trial", base: Oracle) -> None:
+        self.claim = claim = trial.claim
+        self.oracle = Oracle(trial.plan, base.point, base.bits, base)
+        sides = (self.oracle.evaluate(side, claim.indices) for side in (claim.left, claim.right))
+        self.left, self.right = sides
+        self.defined = ~(undefined(self.left) | undefined(self.right))
+        self.gap = difference(self.left, self.right)
+        noise = gmpy2.exp2(-(base.bits * 3 // 4))
+        size = each(lambda a: max(abs(a), 1) if gmpy2.is_finite(a) else 1, self.left)
+        self.noise: Array = np.asarray(size * noise, dtype=object)
+        self.apart = self.defined & (abs(self.gap) > self.noise)
+        if trial.strict:
+            self.apart = self.apart | (finite(self.left) & undefined(self.right))
+
+    @cached_property
+    def trace(self) -> Trace:
+        """All that went into the two values."""
+        return self.oracle.history(self.claim.tensors)
+
+    def counterexample(self, wrong: Array) -> Counterexample:
+        """This point, for a reader."""
+        point, claim = self.oracle.point, self.claim
+        behind = needed(claim.scope.program, claim.tensors)
+        arrays = {
+            tensor.name: (value if value.dtype == int else floats(value))[()]
+            for tensor, value in point.values.items()
+            if tensor in behind
+        }
+        gaps = np.where(wrong, np.nan_to_num(np.abs(floats(self.gap)), nan=np.inf), -1)
+        entry = tuple(map(int, np.unravel_index(np.argmax(gaps), gaps.shape)))
+        left, right = floats(self.left), floats(self.right)
+        close = math.isclose(left[entry], right[entry], rel_tol=1e-8)
+        note = f"they differ by {gmpy2.mpfr(self.gap[entry], 12)}" if close else ""
+        batched = any(tensor.per_sample for tensor in behind)
+        sizes = {n: size for n, size in point.sizes.items() if batched or n != BATCH.name}
+        return Counterexample(arrays, left[()], right[()], entry, sizes, note)
+
+
+class Trial:
+    """A claim under test at a sampler's points."""
+
+    def __init__(self, sampler: Sampler, claim: Claim) -> None:
+        self.sampler, self.claim = sampler, claim
+        self.plan = Plan(claim.scope.program)
+        # A formula for a derivative must be defined wherever the derivative is.
+        self.strict = any(
+            isinstance(self.plan.program.get(t), Partial) for t in tensors(claim.left)
+        )
+        self.work = 0.0
+        self._branches: set[tuple[object, bool]] = set()
+
+    def at(self, spot: Spot) -> Sides | None:
+        """Both sides at a point, unless the model has no valid point there."""
+        base = self.sampler.oracle(spot.seed, spot.style, spot.bits)
+        return None if base is None else Sides(self, base)
+
+    def run(self, effort: float = 1) -> Evidence:
+        """Tests point after point, until one fails or there has been enough work."""
+        points = entries = 0
+        for seed, style in self._schedule():
+            if points >= _FEWEST_POINTS and self.work > _WORK * effort or self.work > 4 * _WORK:
+                break
+            if seed >= len(STYLES) and style in STYLES and entries >= _ENOUGH_ENTRIES * effort:
+                continue
+            if style in _POSITIVE and points >= len(STYLES) // 2:
+                continue
+            outcome = self._test(seed, style)
+            if isinstance(outcome, Evidence):
+                return outcome
+            points, entries = points + bool(outcome), entries + outcome
+        return Evidence(points)
+
+    def _schedule(self) -> Iterator[tuple[int, Style]]:
+        """The usual points, with more for branches not yet taken, scalars and narrow domains."""
+        usual = list(enumerate(STYLES * 5))
+        yield from usual[:3]
+        yield from self._for_branches()
+        yield from usual[3:]
+        yield from enumerate(_POSITIVE * 3, start=len(usual))
+
+    def _for_branches(self) -> Iterator[tuple[int, Style]]:
+        """Points scaled to the thresholds in comparisons, while some comparison is one-sided."""
+        scales = [0.001, 1000, *(t * k for t in self._thresholds() for k in (1, 2.5, -1))]
+        for seed, scale in enumerate(
+            dict.fromkeys(sorted(scales, key=lambda s: s in (0.001, 1000)))
+        ):
+            if any((key, not way) not in self._branches for key, way in self._branches):
+                yield seed, Style(abs(scale), 1, sign=0 if scale > 0 else -1)
+
+    def _thresholds(self) -> list[float]:
+        """The sizes of the numbers that take part in branching, other than those near 1."""
+        program = self.plan.program
+        stack = [self.claim.left, self.claim.right]
+        stack += [program[t] for t in needed(program, self.claim.tensors) if t in program]
+        numbers, seen = set(), set()
+        while stack:
+            for node in set(subexpressions(stack.pop())) - seen:
+                seen.add(node)
+                if isinstance(node, Apply) and node.function.definition is not None:
+                    stack.append(node.function.definition)
+                if isinstance(node, Compare) or (
+                    isinstance(node, Apply) and node.function.arity > 1
+                ):
+                    parts = (part for part in subexpressions(node) if not isinstance(part, Binder))
+                    values = (part.value if isinstance(part, Constant) else part for part in parts)
+                    numbers |= {abs(value) for value in values if isinstance(value, sympy.Rational)}
+        return sorted(float(n) for n in numbers if 1e-100 < n < 0.2 or 3 < n < 1e100)[:8]
+
+    def _test(self, seed: int, style: Style) -> Evidence | int:
+        """The failure at a point, or else how many entries agree there."""
+        if self.sampler.point(seed, style) is None:
+            self.work += _WORK / 20
+            return 0
+        forward = self.sampler.traces[seed, style]
+        if forward.beyond and not style.mild:
+            self.work += forward.work
+            return 0
+        spot = Spot(seed, style, _bits(forward.reach))
+        deepest = spot.bits + 8 * len(self.plan.program)
+        while (sides := self.at(spot)) is not None:
+            self.work += sides.trace.work
+            bits = _bits(sides.trace.reach)
+            if bits <= spot.bits and 2 * spot.bits < deepest and self._has_vanished(sides):
+                bits = 2 * spot.bits
+            if bits <= spot.bits:
+                break
+            spot = Spot(seed, style, bits)
+        assert sides is not None
+        self._branches |= sides.trace.branches
+        if not sides.apart.any():
+            return int(sides.defined.sum())
+        if sides.trace.kinked or (sides.trace.beyond and not style.mild):
+            return 0
+        finer = self.at(Spot(seed, style, 2 * spot.bits))
+        assert finer is not None
+        self.work += finer.trace.work
+        steady = np.asarray(abs(finer.gap - sides.gap) < abs(finer.gap) / 1000)
+        unbounded = ~finite(sides.gap) & ~finite(finer.gap) & (not sides.trace.beyond)
+        wrong = sides.apart & finer.apart & (steady | unbounded)
+        if wrong.any():
+            return Evidence(0, spot, finer.counterexample(wrong))
+        return 0 if (abs(finer.gap) > sides.noise).any() else int(finer.defined.sum())
+
+    def _has_vanished(self, sides: Sides) -> bool:
+        """Whether a derivative is so small, as in a deep network, that it may be mere rounding."""
+        behind = needed(self.plan.program, self.claim.tensors)
+        slopes = (t for t in behind if isinstance(self.plan.program.get(t), Partial))
+        least = gmpy2.exp2(-sides.oracle.bits // 2)
+        return any((abs(sides.oracle.value(slope)) < least).all() for slope in slopes)
+
+
+def _bits(reach: float) -> int:
+    """The precision at which values this far from 1 still leave 100 bits, even when squared."""
+    return 192 if reach <= 16 else 128 * math.ceil(1 + reach / 32)

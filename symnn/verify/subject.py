@@ -1,0 +1,113 @@
+"""A model under test, with all that its claims share: points, values and derived gradients."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+from ..equations import syntax as s
+from ..equations.atoms import Tensor
+from ..equations.errors import ModelError, ShapeError
+from ..equations.scope import Scope
+from ..equations.system import Assumption, System, assumptions
+from .claims import Link, read_claim, with_definitions
+from .evidence import Evidence, Trial
+from .oracle import Point
+from .points import Sampler
+from .proof import Prover
+from .shrinking import Shrinker
+
+_AFFORDABLE = 400  # entries in the largest tensor, above which even small integer sizes shrink
+
+
+class Subject:
+    """A model, or with none, some real scalars."""
+
+    def __init__(self, system: System | None, scalars: Sequence[str] = ()) -> None:
+        self.system = system
+        self.scope = system.scope if system else Scope({n: Tensor(n, (), False) for n in scalars})
+        self.prover = Prover(self.scope, system.assumptions if system else ())
+        self._samplers: dict[object, Sampler] = {}
+        self._scopes: dict[object, Scope] = {}
+
+    @cached_property
+    def shrinker(self) -> Shrinker | None:
+        """What makes the model's integer sizes small, if it has large ones."""
+        if self.system is None:
+            return None
+        options = []
+        for limit in (6, 3):
+            shrinker = Shrinker(self.system, limit)
+            scope = shrinker.system({}).scope
+            try:
+                point = Point(Sampler(scope).sizes(0), {})
+            except ModelError:
+                continue
+            largest = max(math.prod(point.shape(tensor)) for tensor in scope.tensors.values())
+            options.append((largest, limit, shrinker))
+            if largest <= _AFFORDABLE:
+                break
+        best = min(options, key=lambda option: option[:2])[2] if options else None
+        return best if best and best.sizes else None
+
+    @property
+    def miniature(self) -> System | None:
+        """The model, with names for its large sizes."""
+        return self.shrinker.system({}) if self.shrinker else self.system
+
+    def trials(self, link: Link, assume: str = "") -> Iterator[Trial]:
+        """A trial for each reading of the claim's numbers, perhaps under one more assumption."""
+        statements = (*link.definitions, s.Statement((link.anchor, link.side)))
+        if self.shrinker is None:
+            yield self._trial(self.system, statements, assume)
+            return
+        for ours, theirs in self.shrinker.readings(statements):
+            rewritten = [self.shrinker.rewritten(statement, theirs) for statement in statements]
+            try:
+                yield self._trial(self.shrinker.system(ours), rewritten, assume)
+            except ShapeError:
+                # Its shapes may fit at the declared sizes only, as when 64 + 64 meets 128.
+                yield self._trial(self.system, statements, assume)
+                return
+
+    def evidence(self, link: Link, assume: str = "", effort: float = 1) -> tuple[Trial, Evidence]:
+        """The first reading that does not fail; if all do, the likeliest."""
+        failures = []
+        for trial in self.trials(link, assume):
+            evidence = trial.run(effort)
+            if evidence.failure is None:
+                return trial, evidence
+            failures.append((trial, evidence))
+        return failures[0]
+
+    def _trial(
+        self, system: System | None, statements: Sequence[s.Statement], assume: str
+    ) -> Trial:
+        model = system.scope if system else self.scope
+        *definitions, statement = statements
+        key = (system, *definitions)
+        if key not in self._scopes:
+            _remember(self._scopes, key, with_definitions(model, definitions))
+        claim = read_claim(self._scopes[key], *statement.sides)
+        # A claim such as x[3] = ... asks more of the sizes than the model does.
+        needs, integers = claim.scope.requirements, claim.scope.index_inputs
+        asked = (system, assume, tuple(needs), tuple(integers.items()))
+        if asked not in self._samplers:
+            scope = replace(model.copy(), requirements=needs, index_inputs=integers)
+            stated: list[Assumption] = [*(system.assumptions if system else ())]
+            stated += assumptions(scope, assume) if assume else ()
+            _remember(self._samplers, asked, Sampler(scope, stated))
+        return Trial(self._samplers[asked], claim)
+
+
+def _remember(cache: dict[object, Any], key: object, value: object) -> None:
+    if len(cache) >= 64:
+        del cache[next(iter(cache))]
+    cache[key] = value
+
+
+@lru_cache(maxsize=16)
+def subject_of(system: System | None, scalars: tuple[str, ...] = ()) -> Subject:
+    """The subject for a model. The last few are kept, so later claims are quicker."""
+    return Subject(system, scalars)
