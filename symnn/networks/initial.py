@@ -18,7 +18,7 @@ from ..equations.nodes import Access, Apply
 from ..equations.parser import parse_expression
 from ..equations.sizes import evaluate_size
 from ..equations.system import Assumption, System
-from ..equations.traversal import operands, tensors
+from ..equations.traversal import operands, subexpressions, tensors
 from .options import refuse_unknown, whole_number
 
 ENTRIES = 2_000_000_000  # in all parameters
@@ -38,7 +38,7 @@ _RECTIFIERS = (
 
 
 class Rule(NamedTuple):
-    """`normal` with this deviation, `uniform` within this bound, `constant`, or `descending`."""
+    """A kind of filling, and its deviation (`normal`), bound (`uniform`) or value (`constant`)."""
 
     kind: str
     scale: Expr = sympy.S.One
@@ -103,6 +103,10 @@ def _fill(kind: str, scale: float, shape: tuple[int, ...], random: np.random.Gen
     if kind == "descending":
         steps = np.arange(math.prod(shape), dtype=float)
         return (steps.mean() - steps).reshape(shape)
+    if kind == "identity":
+        if len(shape) < 2:
+            raise ModelError(f"init: identity needs a matrix, but the shape is {shape}.")
+        return np.zeros(shape) + np.eye(*shape[-2:])
     return np.full(shape, scale)
 
 
@@ -111,8 +115,8 @@ def _read_rule(system: System, name: str, text: str) -> Rule:
         match parse_expression(text):
             case s.Name("zeros" | "ones" as word):
                 return Rule("constant", sympy.Integer(word == "ones"))
-            case s.Name("descending"):
-                return Rule("descending")
+            case s.Name("descending" | "identity" as word):
+                return Rule(word)
             case s.Call("normal" | "uniform" as kind, (argument,), ()):
                 pass
             case argument:
@@ -123,14 +127,14 @@ def _read_rule(system: System, name: str, text: str) -> Rule:
             raise ModelError("it is not a formula in numbers and sizes.")
     except SymnnError as error:
         raise ModelError(
-            f"init of {name}, {text!r:.80}: {error.reason} Expected zeros, ones, descending, a"
-            " number, normal(deviation) or uniform(bound), as in normal(1 / sqrt(D))."
+            f"init of {name}, {text!r:.80}: {error.reason} Expected zeros, ones, identity,"
+            " descending, a number, normal(deviation) or uniform(bound), as in normal(1 / sqrt(D))."
         ) from None
     return Rule(kind, scale.expr)
 
 
 def _default_rules(system: System) -> dict[Tensor, Rule]:
-    nodes = [(t, node) for t, body in system.program.items() for node in _nodes(body)]
+    nodes = [(t, node) for t, body in system.program.items() for node in subexpressions(body)]
     rectified = {
         found
         for _, node in nodes
@@ -148,13 +152,6 @@ def _default_rules(system: System) -> dict[Tensor, Rule]:
         or (Rule("normal", 1 / sympy.sqrt(param.shape[-1])) if len(param.shape) > 1 else bias)
         for param in system.params
     }
-
-
-def _nodes(expr: Expr) -> Iterator[Expr]:
-    """`expr` and all below it, parents first."""
-    yield expr
-    for operand in operands(expr):
-        yield from _nodes(operand)
 
 
 def _uses(node: Expr, gain: int) -> Iterator[tuple[Tensor, Rule]]:

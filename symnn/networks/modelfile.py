@@ -191,8 +191,9 @@ def model_text(spec: Spec) -> str:
         fields = {key: fields[key] for key in _BESIDE_MLP if fields[key] != getattr(written, key)}
     content |= {key: _plain(value) for key, value in fields.items() if value}
     if "equations" in content:
-        lines = textwrap.dedent("\n".join(spec.equations.split("\r\n"))).strip()
-        content["equations"] = tomlkit.string(f"\n{lines}\n", multiline=True)
+        lines = textwrap.dedent(re.sub(r"\r\n?", "\n", spec.equations)).strip()
+        quoted = tomlkit.string(f"{lines}\n", multiline=True).as_string()
+        content["equations"] = tomlkit.value(quoted.replace('"""', '"""\n', 1))
     return tomlkit.dumps(content)
 
 
