@@ -22,13 +22,19 @@ def in_blocks(function: Function) -> Function:
     shared = boundary(results, lambda n: (n in summed or _is_local(n)) and n not in given)
     fixed = [node for node in shared if not _is_local(node)]
     arrays = [node for node in shared if _is_local(node)]
-    part = Function(f"{function.name}_block", (*fixed, *arrays), results)
-    symbols = [symbol for symbol in part.symbols if symbol != BATCH]
-    part.symbols = (BATCH, *symbols)
+    part = Function(f"{function.name}_block", (*fixed, *arrays), results, counts_samples=True)
     local = {node.shape for node in (*arrays, *part.steps) if _is_local(node)}
     width = sympy.Add(*{sympy.Mul(*shape) / BATCH for shape in local})
     weights = sympy.Add(*{sympy.Mul(*node.shape) for node in (*fixed, *totals)})
-    arguments = (part, BATCH, (*symbols, *fixed), tuple(arrays), len(totals), width, weights)
+    arguments = (
+        part,
+        BATCH,
+        (*part.symbols[1:], *fixed),
+        tuple(arrays),
+        len(totals),
+        width,
+        weights,
+    )
     call = Node("in_blocks", (*arguments, FLOAT_TYPE), (), order=min(n.order for n in results))
     items = {  # by order, which a node keeps when it is rewritten
         node.order: Node("item", (call, place), node.shape, name=node.name, order=call.order)

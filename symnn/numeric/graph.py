@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
 import sympy
 from sympy import Expr
 
@@ -19,7 +20,7 @@ from ..equations.atoms import BATCH, Shape, size_symbol
 SAMPLE_COUNT = size_symbol("(samples)")
 FLOAT_TYPE = sympy.Symbol("(dtype)")
 # Operations whose result may share memory with what they read.
-VIEWS = frozenset(("permute", "index", "window", "broadcast_to", "choose"))
+VIEWS = frozenset(("permute", "index", "window", "broadcast_to", "choose", "laid_out"))
 
 _order = itertools.count()
 
@@ -78,6 +79,7 @@ class Function:
     name: str
     parameters: tuple[Node, ...]
     results: tuple[Node, ...]
+    counts_samples: bool = False  # whether it takes `BATCH` even if no step uses that
 
     @cached_property
     def steps(self) -> list[Node]:
@@ -89,7 +91,8 @@ class Function:
     def symbols(self) -> tuple[sympy.Symbol, ...]:
         """The sizes that the steps use, and the float type if they do."""
         used = {leaf for node in self.steps for leaf in leaves(node.args) if isinstance(leaf, Expr)}
-        found = set().union(*(expr.free_symbols for expr in used))
+        found = {BATCH} if self.counts_samples else set()
+        found.update(*(expr.free_symbols for expr in used))
         return tuple(sorted(found, key=lambda symbol: (symbol != BATCH, symbol.name)))
 
     def rewritten(self, rule: Callable[[Node], Node]) -> "Function":
@@ -98,7 +101,7 @@ class Function:
         for node in self.steps:
             changed = any(new.get(source, source) is not source for source in node.inputs)
             new[node] = rule(replace(node, args=swapped(node.args, new)) if changed else node)
-        return Function(self.name, self.parameters, swapped(self.results, new))
+        return replace(self, results=swapped(self.results, new))
 
 
 def leaves(args: Iterable[Any]) -> Iterator[Any]:
@@ -155,3 +158,10 @@ def owners(node: Node) -> Iterator[Node]:
             yield from owners(source)
     else:
         yield node
+
+
+def is_entrywise(op: str) -> bool:
+    """Whether `op` works entry by entry, and takes `out=`."""
+    operation = getattr(np, op, None)
+    ufunc = isinstance(operation, np.ufunc) and operation.signature is None
+    return ufunc or op in ("at_least", "at_most", "is_positive", "erf", "erfc")

@@ -10,6 +10,7 @@ from . import batches, blocking, runtime
 from .lowering import lower
 from .printing import Code
 from .task import Kernel, Specialiser, Task
+from .tuning import tuned
 
 HELPERS = {
     name: helper
@@ -21,7 +22,7 @@ HELPERS = {
 
 def code_for(task: Task) -> Code:
     """The code of one function."""
-    return Code(blocking.in_blocks(lower(task)), {"np": np, **HELPERS}, in_place=True)
+    return Code(tuned(blocking.in_blocks(lower(task))), {"np": np, **HELPERS}, in_place=True)
 
 
 def build(task: Task) -> Specialiser:

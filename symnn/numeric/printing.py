@@ -165,6 +165,10 @@ class ArrayPrinter(NumberPrinter):
             return f"{self._operand(args[0])}[{', '.join(map(self.text, args[1]))}]"
         if op == "permute" and args[1] == (1, 0):
             return f"{self._operand(args[0])}.T"
+        if op == "dot":
+            return f"{self._operand(args[0])}.dot({self.text(args[1])})"
+        if op == "across":
+            return f"across(np.{args[0]}, {', '.join(map(self.text, args[1:]))})"
         arguments = []
         if node in self.overwritten:
             arguments.append(f"out={self.text(self.overwritten[node])}")

@@ -16,7 +16,9 @@ from ..equations.errors import ArgumentError
 Array = Any
 Axes = tuple[int, ...]
 FEW = 9  # NumPy is slow along axes as short as a pooling window, so those are taken slice by slice
-KEPT_ONES = 1 << 15  # the longest vector of ones that is kept between calls
+NARROW = 32  # fewer units than this are stored with the samples along the fast axis
+MANY = 4096  # entries, from which the work outweighs the cost of a call
+KEPT = 1 << 17  # entries in the arrays of zeros and ones that are kept between calls
 
 
 def cast(a: Array, dtype: Any) -> Array:
@@ -31,35 +33,91 @@ def permute(a: Array, axes: Axes) -> Array:
     return a.transpose(axes)
 
 
-def erf(a: Array) -> Array:
+def erf(a: Array, out: Array = None) -> Array:
     from scipy import special
 
-    return special.erf(a)
+    return special.erf(a, out=out)
 
 
-def erfc(a: Array) -> Array:
+def erfc(a: Array, out: Array = None) -> Array:
     from scipy import special
 
-    return special.erfc(a)
+    return special.erfc(a, out=out)
 
 
 def choose(condition: Any, a: Array, b: Array) -> Array:
     return a if condition else b
 
 
-@lru_cache(maxsize=64)
-def _kept_ones(length: int, dtype: Any) -> Array:
-    return np.ones(length, dtype)
+@lru_cache(maxsize=8)
+def _constants(value: float, dtype: Any) -> Array:
+    return np.full(KEPT, value, dtype) if value else np.zeros(KEPT, dtype)
+
+
+@lru_cache(maxsize=256)
+def _filled(value: float, shape: Axes, dtype: Any, turned: bool = False) -> Array:
+    flat = _constants(value, dtype)[: math.prod(shape)]
+    return flat.reshape(shape, order="F" if turned else "C")
+
+
+def _like(a: Array, value: float) -> Array:
+    """NumPy's maximum is several times quicker beside an array than beside a number."""
+    flags = a.flags
+    if a.size > KEPT or value not in (0, 1) or not flags.forc:
+        return value
+    return _filled(value, a.shape, a.dtype, flags.f_contiguous)
+
+
+def at_least(a: Array, value: float, out: Array = None) -> Array:
+    return np.maximum(a, _like(a, value), out=out)
+
+
+def at_most(a: Array, value: float, out: Array = None) -> Array:
+    return np.minimum(a, _like(a, value), out=out)
+
+
+def is_positive(a: Array, out: Array = None) -> Array:
+    """The sign of entries that are 0 or more, without the branches of `np.sign`."""
+    out = np.ceil(a, out=out)
+    return np.minimum(out, _like(out, 1), out=out) if a.ndim else np.sign(a)
+
+
+def where(condition: Array, a: Array, b: Array) -> Array:
+    """`np.where`; for large arrays by arithmetic on the bits, which has no branch to mispredict."""
+    if condition.size < MANY or (dtype := np.result_type(a, b)).itemsize > 8:
+        return np.where(condition, a, b)
+    a, b = (np.asarray(branch, dtype).view(f"i{dtype.itemsize}") for branch in (a, b))
+    result = (a ^ b) * condition
+    return np.bitwise_xor(result, b, out=result).view(dtype)
+
+
+def is_narrow(samples: int, units: int) -> bool:
+    return units < NARROW and units <= samples
+
+
+def laid_out(a: Array) -> Array:
+    return np.asfortranarray(a) if is_narrow(*a.shape) else np.ascontiguousarray(a)
+
+
+def product(a: Array, b: Array) -> Array:
+    """`a @ b`, with a row for each sample."""
+    return b.T.dot(a.T).T if is_narrow(len(a), b.shape[1]) else a.dot(b)
+
+
+def across(operation: Any, *operands: Array) -> Array:
+    """An entrywise operation between values of the samples and values of the units."""
+    narrow = is_narrow(*np.broadcast(*operands).shape)
+    return operation(*operands, order="F" if narrow else "C")
 
 
 def total(a: Array, axes: Axes) -> Array:
     """The sum along `axes`; as a product with ones where BLAS can do that."""
-    if len(axes) == 1 and a.shape[axes[0]] <= KEPT_ONES:
+    if len(axes) == 1 and (length := a.shape[axes[0]]) <= KEPT:
         if a.ndim <= 2:
-            ones = _kept_ones(a.shape[axes[0]], a.dtype)
+            ones = _filled(1, (length,), a.dtype)
             return a.dot(ones) if axes[0] else ones.dot(a)
         if axes[0] == a.ndim - 1 and a.flags.c_contiguous:
-            return a @ _kept_ones(a.shape[-1], a.dtype)
+            return a @ _filled(1, (length,), a.dtype)
     return _reduced(np.add, a, axes)
 
 

@@ -4,9 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-import numpy as np
-
-from .graph import VIEWS, Function, Node, owners
+from .graph import VIEWS, Function, Node, is_entrywise, owners
 
 _CHEAP_VIEWS = ("permute", "index")
 _NESTED = 2  # operations that a statement may hold beside its own
@@ -29,18 +27,13 @@ def overwritable(function: Function) -> dict[Node, Node]:
     last_reader.update(dict.fromkeys(kept))
     found = {}
     for node in function.steps:
-        if node.shape and node.kind == "f" and _is_entrywise(node.op):
+        if node.shape and node.kind == "f" and is_entrywise(node.op):
             for source in node.inputs:
                 fits = source.shape == node.shape and source.kind == "f" and source.op not in VIEWS
                 if fits and last_reader[source] is node:
                     found[node] = source
                     break
     return found
-
-
-def _is_entrywise(op: str) -> bool:
-    operation = getattr(np, op, None)
-    return isinstance(operation, np.ufunc) and operation.signature is None
 
 
 def statements(function: Function, overwritten: Mapping[Node, Node]) -> list[Statement]:

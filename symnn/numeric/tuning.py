@@ -1,0 +1,53 @@
+"""Rewrites an array program into the calls that NumPy runs fastest. The values stay the same.
+
+NumPy is quick along long contiguous axes and very slow on operands in different memory orders. So
+every (samples, units) array gets the one order that `runtime.is_narrow` picks for its shape.
+"""
+
+from dataclasses import replace
+
+from ..equations.atoms import BATCH
+from .graph import Function, Node, is_entrywise, leaves
+
+_EXTREMES = ("maximum", "minimum")
+
+
+def tuned(function: Function) -> Function:
+    """`function` and those that it calls, tuned."""
+    laid_out: dict[Node, Node] = {}
+
+    def in_layout(node: Node) -> Node:
+        if not _is_table(node) or is_entrywise(node.op) or node.op in _IN_LAYOUT:
+            return node
+        if node not in laid_out:
+            laid_out[node] = Node("laid_out", (node,), node.shape, node.kind, order=node.order)
+        return laid_out[node]
+
+    def rule(node: Node) -> Node:
+        op, args = node.op, node.args
+        if any(isinstance(leaf, Function) for leaf in leaves(args)):
+            return replace(node, args=(tuned(args[0]), *args[1:]))
+        if op == "matmul":
+            return replace(node, op="product" if _is_table(node) else "dot")
+        if _is_table(node) and (is_entrywise(op) or op in ("where", "cast")):
+            args = tuple(in_layout(arg) if isinstance(arg, Node) else arg for arg in args)
+            node = replace(node, args=args)
+            if op not in ("where", "cast") and not any(map(_is_table, node.inputs)):
+                return replace(node, op="across", args=(op, *args))
+        if op in _EXTREMES and node.shape and any(arg.is_number for arg in args):
+            number, array = sorted(args, key=lambda arg: not arg.is_number)
+            return replace(
+                node, op="at_least" if op == "maximum" else "at_most", args=(array, number)
+            )
+        if op == "sign" and args[0].op == "at_least" and args[0].args[1].args == (0,):
+            return replace(node, op="is_positive")
+        return node
+
+    return function.rewritten(rule)
+
+
+_IN_LAYOUT = frozenset(("product", "across", "where", "cast", "laid_out"))
+
+
+def _is_table(node: Node) -> bool:
+    return len(node.shape) == 2 and node.shape[0] == BATCH and node.shape[1] != 1
