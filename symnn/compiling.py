@@ -11,6 +11,7 @@ import sympy
 from sympy import Expr
 
 from .calculus.forward import tangents
+from .calculus.recognise import recognised
 from .calculus.resolve import resolved
 from .calculus.reverse import gradients
 from .calculus.simplify import simplified
@@ -27,6 +28,7 @@ from .numeric.compiled import Compiled
 from .numeric.interface import interface_of
 from .numeric.labels import with_labels
 from .numeric.task import Task
+from .pullback import numeric_task
 
 BACKENDS = {
     "numpy": "numpy_backend",
@@ -103,7 +105,7 @@ class Tasks:
 
     @cached_property
     def _forward(self) -> Program:
-        program = stable.before_derivatives(resolved(self.system.program))
+        program = resolved(stable.before_derivatives(recognised(self.system.program)))
         if self.population is None:
             return program
         return {tensor: _scaled_up(body, self.population) for tensor, body in program.items()}
@@ -111,7 +113,8 @@ class Tasks:
     @cached_property
     def _both_passes(self) -> Program:
         forward = pruned(self._forward, [OBJECTIVE])
-        return {**forward, **simplified(forward, gradients(forward, OBJECTIVE, self.wrt))}
+        backward = gradients(forward, OBJECTIVE, self.wrt, self.system.scope)
+        return {**forward, **simplified(forward, backward)}
 
     def _task(self, name: str) -> Task:
         takes = self.interface.functions[name]
@@ -127,9 +130,8 @@ class Tasks:
             program = {**program, **equations}
             arguments += seeds.values()
             results = [products[result] for result in results]
-        program = pruned(stable.for_numbers(pruned(program, results)), results)
         integers = frozenset(self.system.scope.index_inputs).intersection(arguments)
-        return Task(name, program, tuple(arguments), integers, tuple(results))
+        return numeric_task(name, program, tuple(arguments), integers, tuple(results))
 
 
 def _scaled_up(body: Expr, population: int) -> Expr:

@@ -17,7 +17,9 @@ def with_labels(task: Task, target: Tensor, kind: str) -> Task:
     labels = Tensor(f"labels({target.name})", target.shape[:-1], per_sample=True)
     program = pruned({target: _target(entry(labels), target, kind), **task.program}, task.results)
     arguments = tuple(labels if tensor == target else tensor for tensor in task.arguments)
-    return Task(task.name, program, arguments, task.integers | {labels}, task.results)
+    back = task.pullback
+    pullback = (lambda wrt: with_labels(back(wrt), target, kind)) if back else None
+    return Task(task.name, program, arguments, task.integers | {labels}, task.results, pullback)
 
 
 def label_task(target: Tensor, kind: str, name: str) -> Task:

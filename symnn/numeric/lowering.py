@@ -1,6 +1,7 @@
 """Lowers index equations to an array program."""
 
 import itertools
+from collections.abc import Container
 from functools import lru_cache
 
 import sympy
@@ -34,7 +35,7 @@ def lower(task: Task) -> Function:
     parameters = tuple(lowerer.arrays[tensor].node for tensor in task.arguments)
     reading = readers(task.program)
     loops = itertools.count(1)
-    for block in blocks(task.program):
+    for block in _in_order(task.program, reading):
         if block.step:
             members = set(block.tensors)
             kept = [t for t in block.tensors if t in task.results or set(reading[t]) - members]
@@ -51,6 +52,20 @@ def lower(task: Task) -> Function:
         taken.add(owner)
         results.append(node)
     return Function(task.name, parameters, tuple(results))
+
+
+def _in_order(program: Program, read: Container[Tensor]) -> list[Block]:
+    """What nothing reads comes as early as it can, while its sources are still in the cache."""
+    ordered = blocks(program)
+    place = {tensor: k for k, block in enumerate(ordered) for tensor in block.tensors}
+
+    def turn(block: Block) -> float:
+        first = block.tensors[0]
+        if first in read or block.step:
+            return place[first]
+        return max((place.get(source, -1) for source in tensors(program[first])), default=-1) + 0.5
+
+    return sorted(ordered, key=turn)
 
 
 @lru_cache(maxsize=1 << 14)

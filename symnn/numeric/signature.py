@@ -212,9 +212,8 @@ def _check(sizes: Sizes, conditions: Sequence[Condition]) -> None:
         if is_limit:
             raise LimitError(f"{reason}. Here that is {first:,}, as {note}.")
         relation = "equal" if op == "==" else "be at most"
-        raise ShapeError(
-            f"{reason}: {left} must {relation} {right}, but they are {first} and {second}, as {note}."
-        )
+        needs = f"{left} must {relation} {right}"
+        raise ShapeError(f"{reason}: {needs}, but they are {first} and {second}, as {note}.")
 
 
 def _miscount(slot: Slot, shape: Shape, other: str, count: int | None) -> str:

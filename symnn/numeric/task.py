@@ -28,3 +28,5 @@ class Task:
     arguments: tuple[Tensor, ...]
     integers: frozenset[Tensor]
     results: tuple[Tensor, ...]
+    # The task for the gradients by some arguments: it takes `arguments`, then each result's.
+    pullback: Callable[[tuple[Tensor, ...]], "Task"] | None = None
