@@ -101,4 +101,6 @@ def _one_sample(expr: Expr) -> Expr | None:
     terms = list(map(_one_sample, expr.args))
     if terms.count(None) != (len(terms) - 1 if expr.is_Mul else 0):
         return None
-    return expr.func(*(old if new is None else new for old, new in zip(expr.args, terms, strict=True)))
+    return expr.func(
+        *(old if new is None else new for old, new in zip(expr.args, terms, strict=True))
+    )

@@ -126,7 +126,9 @@ def _slice(builder: "Builder", subscript: Expr, size: Expr) -> tuple[Index, s.No
     )
 
 
-def _resized(builder: "Builder", base: s.Node, axis: int, rank: int, old: Expr, new: Expr) -> s.Node:
+def _resized(
+    builder: "Builder", base: s.Node, axis: int, rank: int, old: Expr, new: Expr
+) -> s.Node:
     """`base`, cut or padded with zeros at the end of an axis."""
     if at_most(new, old):
         return s.Subscript(base, (*[s.Slice()] * axis, s.Slice(None, builder.scalar(new))))

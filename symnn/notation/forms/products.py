@@ -140,7 +140,9 @@ def _with_rows(
 ) -> Array:
     """The product, where a vector that scales rows enters by `outer` or `diag`."""
     labels = {piece: piece.labels(builder) for piece, _ in arrays}
-    eye = [p for p, array in arrays if isinstance(p.factors[0], Delta) and is_call(array.node, "eye")]
+    eye = [
+        p for p, array in arrays if isinstance(p.factors[0], Delta) and is_call(array.node, "eye")
+    ]
     if len(axes) != 2 or not any(labels.values()):
         return _written(builder, scale, arrays)
     row, column = axes

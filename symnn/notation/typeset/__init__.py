@@ -1,0 +1,1 @@
+"""The parts of `latex`: from a syntax tree to LaTeX."""
