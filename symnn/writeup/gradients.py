@@ -1,0 +1,209 @@
+"""The backward pass, one gradient after another, and the closing summary."""
+
+from collections.abc import Iterator, Sequence
+
+from sympy import Expr
+
+from ..calculus.steps import Step
+from ..equations.atoms import Tensor, gradient_of
+from ..equations.program import blocks, dependents
+from ..equations.traversal import tensors
+from ..notation.forms.builder import tensor_node
+from .document import Block, Heading, Math, Paragraph, Text
+from .forward import batch_equations, forward_equations, rewritten
+from .layers import WRITTEN_OUT, Equation, alike, folded, for_all, split_name
+from .typesetter import Typesetter
+
+
+def reason(page: Typesetter, step: Step) -> Text:
+    """Why a step holds, in a few words."""
+    slots: dict[str, Text] = {}
+    if 0 < len(step.tensors) <= 3:
+        slots["tensors"] = page.listed(step.tensors)
+    elif step.assumption:
+        slots["assumption"] = (Math(page.printer.latex(step.assumption.node)),)
+    key = "reason." + step.rule.replace(" ", "_")
+    detailed = f"{key}_{''.join(slots)}"
+    return page.say(detailed, **slots) if detailed in page.say else page.say(key)
+
+
+def chain(page: Typesetter, gradient: Tensor) -> list[Equation]:
+    """The steps to a gradient, in index form. One that changes nothing in print is left out."""
+    steps = page.derivation.steps_of(gradient)
+    if not steps:
+        return []
+    notes = tuple(reason(page, step) for step in steps)
+    *parts, whole = page.derived(gradient, [step.after for step in steps], "index", notes)
+    before = (whole.left, *whole.rights)
+    kept = [place for place, right in enumerate(whole.rights) if right != before[place]]
+    rights, notes = tuple(whole.rights[k] for k in kept), tuple(notes[k] for k in kept)
+    return [*parts, Equation(whole.left, rights, notes)] if kept else []
+
+
+def _derived(page: Typesetter) -> list[Tensor]:
+    """The gradients that the results rest on, each parameter's as early as it can be found."""
+    forward, system = page.derivation.forward, page.system
+    wanted = [page.primal[gradient] for gradient in page.derivation.named]
+    moving = dependents(forward, wanted) & page.felt
+    gradients = [g for g in page.derivation.gradients if page.primal[g] in moving]
+    place = {page.primal[gradient]: number for number, gradient in enumerate(gradients)}
+
+    def when(gradient: Tensor) -> tuple[int, int]:
+        tensor = page.primal[gradient]
+        if tensor in forward:
+            return place[tensor], 0
+        last = max(place.get(reader, -1) for reader in page.readers[tensor])
+        return last, 1 + (tensor in system.inputs)
+
+    return sorted(gradients, key=when)
+
+
+def kept(page: Typesetter) -> dict[Tensor, Expr]:
+    """The equations of the gradients that the results are stated in."""
+    named = set(page.derivation.named)
+    return {g: page.derivation.gradients[g] for g in _derived(page) if g in named}
+
+
+def backward_section(page: Typesetter, with_steps: bool) -> Iterator[Block]:
+    """The section's blocks."""
+    say, system = page.say, page.system
+    yield Heading(1, say("backward.heading"))
+    opening = [say("backward.introduction" if with_steps else "backward.results", E=page.objective)]
+    if system.upstream is not None:
+        given = Math(page.symbol(system.upstream))
+        opening.append(say("backward.upstream", upstream=given, E=page.objective))
+    if system.inputs and system.params:
+        opening.append(say("backward.samples", n=Math(page.printer.symbols.sample)))
+    yield Paragraph(say.joined(opening))
+    yield from rewritten(page)
+    yield from _error_terms(page)
+    if with_steps:
+        yield from _each_gradient(page)
+    else:
+        yield from results(page)
+
+
+def _error_terms(page: Typesetter) -> Iterator[Block]:
+    equations = []
+    for tensor in page.error_terms:
+        node = tensor_node(gradient_of(tensor))
+        sides = page.printer.latex(node), (page.plain_printer.latex(node),)
+        equations.append(Equation(*sides, relation=r"\equiv"))
+    if equations:
+        yield Paragraph(
+            page.say("backward.error_terms" if equations[1:] else "backward.error_term")
+        )
+        yield page.display(list(map(for_all, alike(equations))))
+
+
+def _each_gradient(page: Typesetter) -> Iterator[Block]:
+    say, gradients = page.say, _derived(page)
+    owner = {page.result(gradient)[-1]: gradient for gradient in gradients}
+    groups = {owner[group[0]]: group for group in alike(owner)}
+    fold = any(len(group) > WRITTEN_OUT for group in groups.values())
+    headings = _headings(
+        page, [g for g in gradients if g in groups or not fold], groups if fold else {}
+    )
+    for gradient, heading in headings.items():
+        if heading:
+            yield Heading(2, heading)
+        result = page.result(gradient)
+        if gradient not in groups:
+            yield Paragraph(say("backward.likewise", tensor=page.listed([page.primal[gradient]])))
+            yield page.display(result)
+            continue
+        steps = chain(page, gradient)
+        yield Paragraph(_lead(page, gradient))
+        yield page.display(steps or result)
+        if fold and len(groups[gradient]) > 1:
+            yield Paragraph(say("backward.like_layers"))
+            yield page.display([*result[:-1], for_all(groups[gradient])])
+        elif steps and result[-1].left != steps[-1].left:
+            yield Paragraph(say("backward.matrix"))
+            yield page.display(result)
+
+
+def _headings(
+    page: Typesetter, gradients: Sequence[Tensor], groups: dict[Tensor, list[Equation]]
+) -> dict[Tensor, Text]:
+    """For each gradient, the heading of the layer that it starts; empty inside a layer."""
+    layers = {}
+    for tensor in map(page.system.scope.tensors.__getitem__, page.system.definitions):
+        if (number := split_name(tensor.name)[1]) is not None:
+            read = tensors(page.system.program[tensor])
+            layers |= dict.fromkeys(
+                (tensor, *(t for t in read if t not in page.system.program)), number
+            )
+    numbers = [layers.get(page.primal[gradient]) for gradient in gradients]
+    known = [number for number in numbers if number is not None]
+    headings: dict[Tensor, Text] = dict.fromkeys(gradients, ())
+    if len(set(known)) > 1 and known == sorted(known, reverse=True):
+        for number in set(known):
+            first = gradients[numbers.index(number)]
+            own = (g for g, other in zip(gradients, numbers, strict=True) if other == number)
+            many = any(len(groups.get(gradient, ())) > 1 for gradient in own)
+            headings[first] = page.say(
+                "backward.layers" if many else "backward.layer", number=number
+            )
+    return headings
+
+
+def _lead(page: Typesetter, gradient: Tensor) -> Text:
+    """Says through which tensors the objective feels a change."""
+    tensor, system = page.primal[gradient], page.system
+    through = [reader for reader in page.readers.get(tensor, ()) if reader in page.felt]
+    others = [reader for reader in through if reader != system.loss]
+    slots = {"tensor": page.listed([tensor]), "E": (page.objective,)}
+    if not others:
+        return page.say("backward.direct" if through else "backward.start", **slots)
+    key = "backward.through_and_direct" if len(others) < len(through) else "backward.through"
+    return page.say(key, readers=page.listed(others), **slots)
+
+
+def results(page: Typesetter) -> Iterator[Block]:
+    """The kept gradients' formulas, with each recurrence set apart."""
+    waiting: list[Equation] = []
+    resumed = False
+    for block in blocks(kept(page)):
+        equations = [equation for gradient in block.tensors for equation in page.result(gradient)]
+        if not block.step:
+            waiting += equations
+            continue
+        if waiting:
+            yield page.display(folded(waiting))
+        length = Math(page.printer.size(block.tensors[0].shape[0]))
+        direction = "back" if block.step < 0 else "forth"
+        yield Paragraph(page.say(f"backward.recurrence_{direction}", T=length))
+        yield page.display(equations)
+        waiting, resumed = [], True
+    if waiting and resumed:
+        yield Paragraph(page.say("backward.after_recurrence"))
+    if waiting:
+        yield page.display(folded(waiting))
+
+
+def summary_section(page: Typesetter, with_steps: bool) -> Iterator[Block]:
+    """One round of training, from the forward pass to the update."""
+    say, system = page.say, page.system
+    yield Heading(1, say("summary.heading"))
+    if with_steps:
+        if forward := forward_equations(page, "matrix"):
+            yield Paragraph(say("summary.forward"))
+            yield page.display(forward)
+        yield Paragraph(say("summary.backward"))
+        yield from results(page)
+    if system.inputs and (batch := batch_equations(page, kept(page))):
+        yield Paragraph(say("summary.batch"))
+        yield page.display(batch)
+    if system.params:
+        rate = page.learning_rate
+        yield Paragraph(say("summary.update", rate=Math(rate)))
+        updates = [update(page, tensor) for tensor in system.params]
+        yield page.display(folded(updates))
+
+
+def update(page: Typesetter, tensor: Tensor) -> Equation:
+    """One step of gradient descent."""
+    symbol = page.symbol(tensor)
+    step = rf"{symbol} - {page.learning_rate} \, {page.symbol(gradient_of(tensor))}"
+    return Equation(symbol, (step,), relation=r"\leftarrow")

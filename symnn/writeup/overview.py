@@ -1,0 +1,179 @@
+"""The first section: a picture of the model, its symbols, and the conventions."""
+
+from collections.abc import Hashable, Iterator
+
+from sympy import Expr
+
+from ..equations import syntax as s
+from ..equations.atoms import Tensor, gradient_of
+from ..equations.program import blocks, time_shifts
+from ..equations.traversal import tensors
+from .document import Block, Figure, Heading, Math, Paragraph, Table, Text
+from .flow import Box, flow_figure
+from .grids import positions
+from .layers import elided
+from .typesetter import Typesetter
+from .units import DOTS, Column, units_figure
+
+_DRAWN = 28  # equations in a flow diagram
+
+
+def overview(page: Typesetter, figures: bool) -> Iterator[Block]:
+    """The section's blocks."""
+    say, system = page.say, page.system
+    yield Heading(1, say("overview.heading"))
+    yield Paragraph(say.joined(_introduction(page)))
+    if figures:
+        yield _units(page) if system.spec.mlp else _flow(page)
+    header = tuple(say(f"table.{column}") for column in ("symbol", "shape", "meaning"))
+    yield Table(header, tuple(_symbols(page)))
+    yield Paragraph(say.joined(_conventions(page)))
+    if system.assumptions:
+        stated = (Math(page.printer.latex(each.node)) for each in system.assumptions)
+        yield Paragraph(say("overview.assumptions", assumptions=say.listed(stated)))
+
+
+def _introduction(page: Typesetter) -> Iterator[Text]:
+    say, system = page.say, page.system
+    output = Math(page.symbol(system.output))
+    if mlp := system.spec.mlp:
+        hidden = len(mlp["layers"]) - 1
+        yield say(
+            f"overview.hidden_{min(hidden, 2)}",
+            task=say(f"task.{mlp['task']}"),
+            count=hidden,
+            input=page.listed(system.inputs[:1]),
+            output=output,
+        )
+    else:
+        given = (
+            page.listed(system.inputs or system.params) if system.inputs or system.params else ()
+        )
+        yield say("overview.model", output=output, given=given)
+    yield say("overview.goal_loss" if system.loss else "overview.goal_layer", E=page.objective)
+
+
+def _conventions(page: Typesetter) -> Iterator[Text]:
+    say, system = page.say, page.system
+    yield say("overview.layout")
+    example = max((*system.params, *system.inputs), key=lambda t: len(t.shape) == 2, default=None)
+    if example is not None and example.shape and example not in system.scope.index_inputs:
+        gradient = gradient_of(example)
+        by_entry = page.writer.statement(gradient, form="index").sides[0]
+        yield say(
+            "overview.layout_example",
+            gradient=Math(page.symbol(gradient)),
+            tensor=Math(page.symbol(example)),
+            entry=Math(page.printer.latex(by_entry)),
+        )
+    yield say("overview.operators", product=Math(r"\odot"), transpose=Math(r"{}^\top"))
+    if any(layer["bias_unit"] for layer in (system.spec.mlp or {}).get("layers", ())):
+        source = s.Name(system.spec.mlp["layers"][0]["input"])  # type: ignore[index]
+        extended, plain = map(page.printer.latex, (s.Call("with_bias", (source,)), source))
+        yield say("overview.bias_unit", extended=Math(extended), plain=Math(plain))
+
+
+def _meanings(page: Typesetter) -> dict[str, str]:
+    """The key in the prose file's `[meaning]` for each tensor's name."""
+    system = page.system
+    found = dict.fromkeys(system.definitions, "intermediate")
+    found |= {tensor.name: "input" for tensor in system.inputs}
+    found |= {tensor.name: "parameter" for tensor in system.params}
+    found |= {tensor.name: "integers" for tensor in system.scope.index_inputs}
+    found |= dict.fromkeys(system.scope.initials, "state")
+    if mlp := system.spec.mlp:
+        found[mlp["target"]] = "target"
+        if (first := mlp["layers"][0]["input"]) in system.definitions:
+            found[first] = "features"
+        for layer in mlp["layers"]:
+            found |= {layer["pre"]: "pre", layer["post"]: "post", layer["bias"]: "bias"}
+            found[layer["weight"]] = "weight_with_bias" if layer["bias_unit"] else "weight"
+    found[system.output.name] = "output"
+    return found | ({system.loss.name: "loss"} if system.loss else {})
+
+
+def _symbols(page: Typesetter) -> Iterator[tuple[Text, ...]]:
+    say, system, meanings = page.say, page.system, _meanings(page)
+    kinds: dict[str, dict[tuple[Expr, ...], list[Tensor]]] = {}
+    for tensor in system.scope.tensors.values():
+        kinds.setdefault(meanings[tensor.name], {}).setdefault(tensor.shape, []).append(tensor)
+    for meaning, shapes in kinds.items():
+        for place, (shape, members) in enumerate(shapes.items()):
+            symbols = elided([page.symbol(tensor) for tensor in members])
+            listed = tuple(part for symbol in symbols for part in (", ", Math(symbol)))[1:]
+            sizes = [page.printer.size(size) for size in shape]
+            if len(sizes) > 1:
+                sizes = [
+                    f"({x})" if size.is_Add else x for x, size in zip(sizes, shape, strict=True)
+                ]
+            shown = (Math(r" \times ".join(sizes)),) if sizes else say("table.scalar")
+            yield listed, shown, () if place else say(f"meaning.{meaning}")
+    for name, constant in system.scope.constants.items():
+        value = Math(page.printer.latex(page.writer.expression(constant.value)))
+        yield (
+            (Math(page.printer.name(name)),),
+            say("table.scalar"),
+            say("meaning.constant", value=value),
+        )
+    if system.inputs:
+        yield (Math(page.printer.symbols.batch_size),), say("table.scalar"), say("meaning.samples")
+
+
+def _units(page: Typesetter) -> Figure:
+    system = page.system
+    assert system.spec.mlp is not None
+    layers = system.spec.mlp["layers"]
+    biased = [bool(layer["bias"] or layer["bias_unit"]) for layer in layers]
+    columns = []
+    for name, weight, has_bias_unit in zip(
+        [layers[0]["input"], *(layer["post"] for layer in layers)],
+        [None, *(layer["weight"] for layer in layers)],
+        [*biased, False],
+        strict=True,
+    ):
+        places = positions(page, system.tensor(name).shape[0], most=4)
+        units = tuple(DOTS if k is None else page.printer.entry(name, k) for k in places)
+        columns.append(Column(units, page.printer.name(weight) if weight else "", has_bias_unit))
+    return units_figure(columns, page.say("figure.units_bias" if any(biased) else "figure.units"))
+
+
+def _flow(page: Typesetter) -> Figure:
+    system, program = page.system, page.system.program
+    named = set(system.scope.tensors.values())
+    ordered = [(t, block) for block in blocks(program) for t in block.tensors if t in named]
+    boxes: dict[Hashable, Box] = {}
+    for tensor, block in ordered[:_DRAWN]:
+        shifts = list(time_shifts(program, tensor, block.tensors)) if block.step else []
+        delayed = {source for source, shift in shifts if shift != 0}
+        sources: list[Hashable] = []
+        for source in delayed:
+            sources.append((source, "earlier"))
+            boxes[source, "earlier"] = Box(page.symbol(source), "bias")
+        only_delayed = delayed - {source for source, shift in shifts if shift == 0}
+        read = [
+            source for source in _named_sources(page, tensor, named) if source not in only_delayed
+        ]
+        own = tuple(source for source in read if source in system.params)
+        for source in (source for source in read if source not in own):
+            boxes.setdefault(source, Box(page.symbol(source), "input"))
+            sources.append(source)
+        if own:
+            symbols = elided([page.symbol(source) for source in own])
+            symbols[4:-1] = [r"\dots"] if len(symbols) > 5 else []
+            boxes[own, tensor] = Box(", ".join(symbols), "parameter")
+            sources.append((own, tensor))
+        style = "output" if tensor in (system.output, system.loss) else "unit"
+        boxes[tensor] = Box(page.symbol(tensor), style, tuple(sorted(sources, key=str)))
+    sentences = [page.say("figure.flow")]
+    if any(box.style == "bias" for box in boxes.values()):
+        sentences.append(page.say("figure.flow_delayed"))
+    if len(ordered) > _DRAWN:
+        sentences.append(page.say("figure.flow_cut", count=_DRAWN))
+    return flow_figure(boxes, page.say.joined(sentences))
+
+
+def _named_sources(page: Typesetter, tensor: Tensor, named: set[Tensor]) -> list[Tensor]:
+    """What `tensor` reads, looking through tensors that have no name of the user's."""
+    read = tensors(page.system.program[tensor])
+    found = (x for t in read for x in ([t] if t in named else _named_sources(page, t, named)))
+    return list(dict.fromkeys(found))
