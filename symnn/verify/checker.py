@@ -6,16 +6,15 @@ from dataclasses import replace
 from ..equations import syntax as s
 from ..equations.calls import NAMES
 from ..equations.definitions import defined_name
-from ..equations.errors import LimitError, ModelError, ParseError, ShapeError
+from ..equations.errors import LimitError, ParseError, ShapeError
 from ..equations.lowering import brief, located
 from ..equations.parser import parse
 from ..equations.scope import Scope
 from ..equations.system import System
 from ..equations.text import statement_text
 from .claims import Link, UnequalShapes, is_derivative, read_claim, with_definitions
-from .diagnosis import diagnose
+from .diagnosis import Diagnosis
 from .result import Result, combined
-from .shrinking import declared_text
 from .subject import Subject, subject_of
 
 _MATHEMATICAL = ("pi", "π", "inf")
@@ -117,7 +116,9 @@ class Checker:
         if wrong and all(wrong.values()):
             mended = {place: mend.sides[1] for place, mend in wrong.items() if mend}
             sides = tuple(mended.get(place, side) for place, side in enumerate(statement.sides))
-            repair = s.Statement(sides, statement.line)
+            # A derived formula that needs indices which the line lacks takes the whole line's place.
+            other = (m for m in wrong.values() if m and m.sides[0] != links[0][1].anchor)
+            repair = replace(next(other, s.Statement(sides)), line=statement.line)
         line = None if result.ok else statement.line
         return replace(result, line=line, text=statement_text(statement), repair=repair, claims=())
 
@@ -211,37 +212,22 @@ class Checker:
         anchor = next((place for place, side in enumerate(sides) if is_derivative(side)), 0)
         for place, side in enumerate(sides):
             if place != anchor:
-                yield place, Link(sides[anchor], side, self._behind([sides[anchor], side]))
+                yield place, self._linked(sides[anchor], side)
+
+    def _linked(self, anchor: s.Node, side: s.Node) -> Link:
+        return Link(anchor, side, self._behind([anchor, side]))
 
     def _finding(self, link: Link) -> Result:
-        subject = self._subject
         try:
             claim = read_claim(self.scope, link.anchor, link.side)
         except ShapeError as error:
             shapes = error.shapes if isinstance(error, UnequalShapes) else None
-            return diagnose(subject, link, Result("wrong", error.reason, shapes=shapes))
-        except RecursionError:
-            raise LimitError("the claim is nested too deeply. Name a part of it.") from None
-        try:
-            trial, evidence = subject.evidence(link, effort=0)
-            # A number in the claim may be a size in a way that no reading has guessed.
-            doubtful = subject.shrinker is not None and subject.shrinker.has_large_numbers(link)
-            proved = (evidence.failure is None or doubtful) and subject.prover.proves(claim)
-            if evidence.failure is None:
-                trial, evidence = subject.evidence(link, effort=0.3 if proved else 1)
-        except (LimitError, ModelError) as error:
-            return Result("undecided", declared_text(error.reason))
-        if proved and (evidence.points or (doubtful and evidence.failure)):
-            return Result("proved", "both sides reduce to the same form.")
-        if evidence.counterexample is not None:
-            found = Result("wrong", "the two sides differ.", counterexample=evidence.counterexample)
-            return diagnose(subject, link, found, (trial, evidence))
-        if not evidence.points:
-            reason = (
-                "no point was found that meets the assumptions and at which both sides are defined."
-            )
-            return Result("undecided", reason)
-        return Result("agrees", f"both sides agree in high precision at {evidence.points} points.")
+            found, failure = Result("wrong", error.reason, shapes=shapes), None
+        else:
+            found, failure = self._subject.verdict(link, claim)
+        if found.verdict != "wrong":
+            return found
+        return Diagnosis(self._subject, self.scope, link, self._linked, failure).explained(found)
 
 
 def _as_equation(statement: s.Statement) -> s.Statement:

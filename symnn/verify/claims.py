@@ -17,6 +17,8 @@ from ..equations.scope import Scope
 from ..equations.sizes import shape_text
 from ..equations.traversal import tensors
 
+DERIVATIVES = ("grad", "total_grad", "diff")
+
 
 class UnequalShapes(ShapeError):  # noqa: N818 (named for what it reports)
     """Two sides that are each well formed, but of different shapes."""
@@ -103,8 +105,13 @@ def is_total(scope: Scope, expr: Expr) -> bool:
     )
 
 
-def is_derivative(node: s.Node) -> bool:
-    """Whether `node` is one `grad` or `diff`, or some entries of one."""
+def core(node: s.Node) -> s.Node:
+    """`node` without its outer subscripts and transposes."""
     while isinstance(node, s.Subscript | s.Transpose):
         node = node.base if isinstance(node, s.Subscript) else node.operand
-    return isinstance(node, s.Call) and node.name in ("grad", "diff")
+    return node
+
+
+def is_derivative(node: s.Node) -> bool:
+    """Whether `node` is one `grad` or `diff`, or some entries of one."""
+    return isinstance(inner := core(node), s.Call) and inner.name in DERIVATIVES

@@ -72,6 +72,13 @@ class Sides:
         """All that went into the two values."""
         return self.oracle.history(self.claim.tensors)
 
+    @property
+    def roughly_equal(self) -> bool:
+        """Whether this one evaluation leaves it open that the sides are equal."""
+        with gmpy2.context(precision=self.oracle.bits):
+            loose = self.noise * gmpy2.exp2(self.oracle.bits // 8)
+        return not (self.apart & ~(abs(self.gap) <= loose)).any()
+
     def counterexample(self, wrong: Array) -> Counterexample:
         """This point, for a reader."""
         point, claim = self.oracle.point, self.claim

@@ -38,7 +38,8 @@ def declared_text(text: str) -> str:
     return _NAME.sub(r"\1", text)
 
 
-def _height(number: Fraction) -> int:
+def height(number: Fraction) -> int:
+    """How far from simple a positive fraction is."""
     return number.numerator * number.denominator
 
 
@@ -130,7 +131,7 @@ class Shrinker:
     def has_large_numbers(self, link: Link) -> bool:
         """Whether the model or the claim holds a number that could be made of sizes."""
         statements = (*link.definitions, s.Statement((link.anchor, link.side)))
-        return any(_height(n) > 4 for n in self.numbers | self._numbers(statements, sizes=False))
+        return any(height(n) > 4 for n in self.numbers | self._numbers(statements, sizes=False))
 
     def rewritten(self, statement: s.Statement, reading: Reading) -> s.Statement:
         """`statement` with names for sizes, under a reading of its other numbers."""
@@ -196,9 +197,9 @@ class Shrinker:
         for first, second in itertools.combinations_with_replacement(plain[:12], 2):
             units.setdefault(Fraction(first * second), f"({_name(first)} * {_name(second)})")
         options = [
-            (_height(rest), f"{rest.numerator} {op} {text} / {rest.denominator}")
+            (height(rest), f"{rest.numerator} {op} {text} / {rest.denominator}")
             for unit, text in units.items()
             for op, rest in (("*", number / unit), ("/", number * unit))
-            if 0 < _height(rest) < min(5, _height(number)) and _height(number) > 2
+            if 0 < height(rest) < min(5, height(number)) and height(number) > 2
         ]
         return [parse_expression(text) for _, text in sorted(options)[:3]]

@@ -8,15 +8,17 @@ from typing import Any
 
 from ..equations import syntax as s
 from ..equations.atoms import Tensor
-from ..equations.errors import ModelError, ShapeError
+from ..equations.errors import LimitError, ModelError, ShapeError
 from ..equations.scope import Scope
 from ..equations.system import Assumption, System, assumptions
-from .claims import Link, read_claim, with_definitions
-from .evidence import Evidence, Trial
+from .claims import Claim, Link, read_claim, with_definitions
+from .evidence import Evidence, Spot, Trial
 from .oracle import Point
 from .points import Sampler
 from .proof import Prover
-from .shrinking import Shrinker
+from .reference import Reference
+from .result import Result
+from .shrinking import Shrinker, declared_text
 
 _AFFORDABLE = 400  # entries in the largest tensor, above which even small integer sizes shrink
 
@@ -28,6 +30,7 @@ class Subject:
         self.system = system
         self.scope = system.scope if system else Scope({n: Tensor(n, (), False) for n in scalars})
         self.prover = Prover(self.scope, system.assumptions if system else ())
+        self.reference = Reference(system)
         self._samplers: dict[object, Sampler] = {}
         self._scopes: dict[object, Scope] = {}
 
@@ -80,6 +83,29 @@ class Subject:
                 return trial, evidence
             failures.append((trial, evidence))
         return failures[0]
+
+    def verdict(self, link: Link, claim: Claim) -> tuple[Result, Spot | None]:
+        """The verdict on a well-shaped claim, and where it fails. `claim` is at declared sizes."""
+        try:
+            evidence = self.evidence(link, effort=0)[1]
+            # A number in the claim may be made of sizes in a way that no reading has guessed.
+            doubtful = self.shrinker is not None and self.shrinker.has_large_numbers(link)
+            proved = (evidence.failure is None or doubtful) and self.prover.proves(claim)
+            if evidence.failure is None:
+                evidence = self.evidence(link, effort=0.3 if proved else 1)[1]
+        except (LimitError, ModelError) as error:
+            return Result("undecided", declared_text(error.reason)), None
+        if proved and (evidence.points or (doubtful and evidence.failure)):
+            return Result("proved", "both sides reduce to the same form."), None
+        if evidence.failure is not None:
+            found = Result("wrong", "the two sides differ.", counterexample=evidence.counterexample)
+            return found, evidence.failure
+        if not evidence.points:
+            reason = "no point was found that meets the assumptions, with both sides defined."
+            return Result("undecided", reason), None
+        return Result(
+            "agrees", f"both sides agree in high precision at {evidence.points} points."
+        ), None
 
     def _trial(
         self, system: System | None, statements: Sequence[s.Statement], assume: str

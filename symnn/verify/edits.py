@@ -1,0 +1,295 @@
+"""Small changes to a formula's syntax tree, one family for each kind of slip."""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+from ..equations import syntax as s
+from ..equations.calls import bound_indices
+from ..equations.functions import ACTIVATIONS
+from .claims import DERIVATIVES
+
+ONE = s.Number(Fraction(1))
+_SIZE_CALLS = ("zeros", "ones", "eye", "size", "batch_size")
+_AVERAGES = {"sum": "mean", "mean": "sum", "batch_sum": "batch_mean", "batch_mean": "batch_sum"}
+_ALIKE = (
+    [function.name for function in ACTIVATIONS],
+    ["sin", "cos"],
+    ["sinh", "cosh"],
+    ["exp", "log"],
+    ["max", "min"],
+    ["inv", "pinv"],
+    ["softmax", "log_softmax", "sigmoid"],
+    ["abs", "sign"],
+    ["grad", "total_grad"],
+)
+
+
+@dataclass(frozen=True)
+class Place:
+    """A node in a tree. `put` gives the whole tree with another node there."""
+
+    node: s.Node
+    parent: "Place | None"
+    put: Callable[[s.Node], s.Node]
+
+    @property
+    def is_whole_term(self) -> bool:
+        """Whether it is a product that is no factor of a larger one."""
+        above = self.parent.node if self.parent else None
+        return not (isinstance(above, s.Neg | s.Transpose) or is_product(above))
+
+
+def is_product(node: s.Node | None) -> bool:
+    """Whether `node` multiplies or divides."""
+    return isinstance(node, s.Binary) and node.op != "**"
+
+
+def _values(node: s.Node) -> Sequence[s.Node]:
+    """The children of `node` that are values: no subscripts, sizes or things differentiated."""
+    match node:
+        case s.Call(name, args):
+            first_only = bound_indices(node) or name in ("pad", "reshape", "monomials", "softmax")
+            return () if name in (*DERIVATIVES, *_SIZE_CALLS) else args[:1] if first_only else args
+        case s.Subscript(base):
+            return () if isinstance(base, s.Name) or _is_call(base, DERIVATIVES) else (base,)
+    return list(s.children(node))
+
+
+def _is_call(node: s.Node, names: Sequence[str]) -> bool:
+    return isinstance(node, s.Call) and node.name in names
+
+
+def places(tree: s.Node, everywhere: bool = False) -> list[Place]:
+    """The values in a tree (or all its nodes), outermost first."""
+
+    def below(place: Place, position: int, child: s.Node) -> Place:
+        def put(new: s.Node) -> s.Node:
+            count = itertools.count()
+            changed = s.map_children(
+                place.node, lambda old: new if next(count) == position else old
+            )
+            return place.put(changed)
+
+        return Place(child, place, put)
+
+    found = [Place(tree, None, lambda new: new)]
+    for place in found:
+        children = list(s.children(place.node) if everywhere else _values(place.node))
+        found += (below(place, position, child) for position, child in enumerate(children))
+    return found
+
+
+def negated(node: s.Node) -> s.Node:
+    """`-node`, by changing a sign that is there if there is one."""
+    match node:
+        case s.Neg(operand):
+            return operand
+        case s.Add((first, s.Neg(second))) if not isinstance(first, s.Neg):
+            return s.Add((second, s.Neg(first)))
+        case s.Add(terms) if isinstance(terms[0], s.Neg):
+            return s.Add(tuple(map(negated, terms)))
+        case s.Binary(op, left, right) if op != "**":
+            if not isinstance(turned := negated(left), s.Neg):
+                return s.Binary(op, turned, right)
+            if not isinstance(turned := negated(right), s.Neg):
+                return s.Binary(op, left, turned)
+        case s.Call("outer" | "batch_sum" | "batch_mean" | "sum" | "mean", args):
+            for position, argument in enumerate(args):
+                if not isinstance(turned := negated(argument), s.Neg):
+                    return replace(node, args=(*args[:position], turned, *args[position + 1 :]))
+    return s.Neg(node)
+
+
+def transposed(node: s.Node) -> s.Node:
+    """`node.T`."""
+    return node.operand if isinstance(node, s.Transpose) else s.Transpose(node)
+
+
+def times(first: s.Node, second: s.Node) -> s.Node:
+    """`first * second`, with no needless brackets."""
+    if isinstance(second, s.Neg):
+        return s.Neg(times(first, second.operand))
+    if isinstance(second, s.Binary) and second.op in ("*", "/"):
+        return s.Binary(second.op, times(first, second.left), second.right)
+    return second if first == ONE else first if second == ONE else s.Binary("*", first, second)
+
+
+def plus(node: s.Node, term: s.Node) -> s.Node:
+    """`node + term`."""
+    return s.Add((*(node.terms if isinstance(node, s.Add) else (node,)), term))
+
+
+def renamed(node: s.Node, names: Mapping[str, str]) -> s.Node:
+    """`node` with these names changed everywhere."""
+    if isinstance(node, s.Name):
+        return s.Name(names.get(node.id, node.id))
+    return s.map_children(node, lambda child: renamed(child, names))
+
+
+def signs(tree: s.Node) -> Iterator[s.Node]:
+    """One sign changed: of the whole, a term, an argument or an exponent."""
+    for place in places(tree):
+        if place.is_whole_term:
+            yield place.put(negated(place.node))
+        if isinstance(node := place.node, s.Comparison) and node.op[0] in "<>":
+            yield place.put(s.Comparison(node.op, node.right, node.left))
+
+
+def transposes(tree: s.Node, is_array: Callable[[s.Node], bool]) -> Iterator[s.Node]:
+    """One `.T` added or dropped, or two factors or subscripts exchanged."""
+    found = places(tree)
+    for place in found:
+        match node := place.node:
+            case s.Transpose(operand):
+                yield place.put(operand)
+            case s.Binary("@", left, right):
+                yield place.put(s.Binary("@", right, left))
+            case s.Call("outer" | "diff", (left, right)):
+                yield place.put(replace(node, args=(right, left)))
+            case s.Subscript(_, items):
+                for i, j in itertools.combinations(range(len(items)), 2):
+                    order = {i: j, j: i}
+                    swapped = tuple(items[order.get(k, k)] for k in range(len(items)))
+                    yield place.put(replace(node, items=swapped))
+    for place in reversed(found):
+        turned = isinstance(place.node, s.Transpose) or (
+            place.parent and isinstance(place.parent.node, s.Transpose)
+        )
+        if not turned and is_array(place.node):
+            yield place.put(s.Transpose(place.node))
+    for place in found:
+        if isinstance(node := place.node, s.Binary) and node.op == "@":
+            left, right = node.left, node.right
+            yield place.put(s.Binary("@", transposed(right), left))
+            yield place.put(s.Binary("@", right, transposed(left)))
+            yield place.put(s.Binary("@", transposed(left), transposed(right)))
+            if isinstance(left, s.Binary) and left.op == "@":
+                yield place.put(s.Binary("@", s.Binary("@", left.left, right), left.right))
+
+
+def products(tree: s.Node) -> Iterator[s.Node]:
+    """One product made of another kind, or one reduction taken along another axis."""
+    for place in places(tree):
+        match node := place.node:
+            case s.Binary("*" | "@", left, right) | s.Call("outer", (left, right)):
+                for first, second in ((left, right), (right, left)):
+                    yield place.put(s.Call("outer", (first, second)))
+                    yield place.put(s.Binary("@", first, second))
+                    yield place.put(s.Binary("@", transposed(first), second))
+                yield place.put(s.Binary("*", left, right))
+                if isinstance(node, s.Binary) and isinstance(left, s.Binary):
+                    regrouped = s.Binary(node.op, left.right, right)
+                    yield place.put(s.Binary(left.op, left.left, regrouped))
+            case s.Call("sum" | "mean" | "max" | "softmax" | "logsumexp", (_,)):
+                keep = s.Keyword("keepdims", s.Name("True"))
+                yield place.put(replace(node, keywords=()))
+                for axis in (s.Neg(ONE), s.Number(Fraction(0)), s.Neg(s.Number(Fraction(2)))):
+                    for more in ((), (keep,)):
+                        yield place.put(replace(node, keywords=(s.Keyword("axis", axis), *more)))
+
+
+def averages(tree: s.Node) -> Iterator[s.Node]:
+    """A sum for a mean or the reverse, or the sum over the samples written out."""
+    for place in places(tree):
+        if isinstance(node := place.node, s.Call) and node.name in _AVERAGES:
+            yield place.put(replace(node, name=_AVERAGES[node.name]))
+
+
+def numbers(tree: s.Node, exponents: bool) -> Iterator[s.Node]:
+    """One number (or one exponent) changed to a near one."""
+    for place in places(tree):
+        above = place.parent
+        while above and not (isinstance(above.node, s.Binary) and above.node.op == "**"):
+            above = above.parent if isinstance(above.node, s.Neg) else None
+        if isinstance(place.node, s.Number) and exponents == bool(above):
+            value = place.node.value
+            near = (
+                Fraction(f"{float(min(value, 10**9)):.1g}"),
+                value * 2,
+                value / 2,
+                value + 1,
+                value - 1,
+                1,
+            )
+            yield from (place.put(s.Number(Fraction(other))) for other in near if other >= 0)
+
+
+def powers(tree: s.Node) -> Iterator[s.Node]:
+    """A power, root or absolute value added or dropped, or a quotient for a product."""
+    for place in places(tree):
+        match node := place.node:
+            case s.Binary("*" | "/" as op, left, right):
+                yield place.put(s.Binary("/" if op == "*" else "*", left, right))
+            case s.Binary("**", base) | s.Call(_, (base,)):
+                yield place.put(base)
+        if isinstance(node, s.Name | s.Call | s.Subscript | s.Add):
+            yield place.put(s.Binary("**", node, s.Number(Fraction(2))))
+            yield from (place.put(s.Call(name, (node,))) for name in ("sqrt", "abs"))
+
+
+def without_factor(tree: s.Node, wanted: Callable[[s.Node], bool]) -> Iterator[s.Node]:
+    """One `wanted` factor or divisor dropped."""
+    for place in places(tree):
+        if isinstance(node := place.node, s.Binary) and node.op != "**":
+            if wanted(node.right):
+                yield place.put(node.left)
+            if wanted(node.left):
+                rest = s.Binary("/", ONE, node.right) if node.op == "/" else node.right
+                yield place.put(s.Neg(rest) if isinstance(node.left, s.Neg) else rest)
+
+
+def without_term(tree: s.Node) -> Iterator[s.Node]:
+    """One term, or one clamp or special case, dropped."""
+    for place in places(tree):
+        match place.node:
+            case s.Add(terms):
+                for rest in itertools.combinations(terms, len(terms) - 1):
+                    yield place.put(s.Add(rest) if len(rest) > 1 else rest[0])
+            case s.Call("where", (_, *branches)) | s.Call("max" | "min", (*branches,)):
+                yield from map(place.put, branches if len(branches) == 2 else ())
+
+
+def other_names(tree: s.Node, rivals: Callable[[str], Sequence[str]]) -> Iterator[s.Node]:
+    """One name for one of its `rivals`, everywhere or in one place; the best rivals first."""
+    named = [place for place in places(tree, True) if isinstance(place.node, s.Name)]
+    names = list(dict.fromkeys(place.node.id for place in named if isinstance(place.node, s.Name)))
+    for row in itertools.zip_longest(*map(rivals, names)):
+        for name, rival in zip(names, row, strict=True):
+            if rival is not None:
+                yield renamed(tree, {name: rival})
+                yield from (p.put(s.Name(rival)) for p in named if p.node == s.Name(name))
+
+
+def near_misses(tree: s.Node, is_tensor: Callable[[s.Node], bool]) -> Iterator[s.Node]:
+    """One step, index or function for its neighbour, or a value for its gradient."""
+    letters = {
+        item
+        for place in places(tree, True)
+        if isinstance(place.node, s.Subscript)
+        for item in place.node.items
+        if isinstance(item, s.Name)
+    }
+    for place in places(tree, True):
+        node, above = place.node, place.parent.node if place.parent else None
+        if isinstance(above, s.Subscript) and node is not above.base:
+            plain = node.terms[0] if isinstance(node, s.Add) else node
+            if isinstance(plain, s.Name):
+                steps = [plain, plus(plain, ONE), plus(plain, s.Neg(ONE))]
+                if isinstance(node, s.Add):
+                    steps.append(s.Add((plain, *map(negated, node.terms[1:]))))
+                yield from map(place.put, (*steps, *sorted(letters, key=str)))
+        elif isinstance(node, s.Comparison) and node.op[0] in "<>":
+            yield place.put(replace(node, op=node.op[0] + "=" * (len(node.op) == 1)))
+        elif isinstance(node, s.Call):
+            stem = node.name.rstrip("'")
+            primes = node.name.removeprefix(stem)
+            alike = [other + primes for family in _ALIKE if stem in family for other in family]
+            yield from (place.put(replace(node, name=name)) for name in alike)
+            if alike and stem not in DERIVATIVES:
+                yield place.put(replace(node, name=stem if primes else f"{stem}'"))
+            if node.name == "grad":
+                yield place.put(node.args[0])
+        elif is_tensor(node) and not (above and _is_call(above, DERIVATIVES)):
+            yield place.put(s.Call("grad", (node,)))
