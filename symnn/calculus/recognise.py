@@ -70,6 +70,11 @@ class _Recogniser:
     def __init__(self, definitions: Program) -> None:
         self.definitions = definitions
         self.rewrite = rewriter(self._rule, self._is_clue)
+        self._spelled: set[Expr] = set()  # the calls that the user did not write by name
+
+    def _call(self, function: fn.Function, u: Expr) -> Expr:
+        self._spelled.add(function(u))
+        return function(u)
 
     def _is_clue(self, node: Expr) -> bool:
         if isinstance(node, Access):
@@ -177,7 +182,7 @@ class _Recogniser:
         if power.exp.is_Integer and power.exp < 0:
             match self._pair(power.base):
                 case c, u, 0:
-                    return (fn.sigmoid(-u) / c) ** -power.exp
+                    return (self._call(fn.sigmoid, -u) / c) ** -power.exp
         return power
 
     def _logarithm(self, expr: Expr) -> Expr | None:
@@ -220,7 +225,8 @@ class _Recogniser:
         for exponent, rest in self._exponents(top):
             for count in range(named, power + 1):
                 if exponent == count * u + (power - count) * v and (exponent != 0 or not named):
-                    return rest * fn.sigmoid(u - v) ** count * fn.sigmoid(v - u) ** (power - count)
+                    up, down = self._call(fn.sigmoid, u - v), self._call(fn.sigmoid, v - u)
+                    return rest * up**count * down ** (power - count)
         for factor in factors(top):
             base, times = factor.as_base_exp()
             match self._binomial(base) if times == power else None:
@@ -243,8 +249,8 @@ class _Recogniser:
         return None
 
     def _gated(self, product: Expr) -> Expr:
-        """`u*sigmoid(u) = silu(u)`, `u*normal_cdf(u) = gelu(u)`."""
-        for factor in factors(product):
+        """`u*sigmoid(u) = silu(u)`, `u*normal_cdf(u) = gelu(u)`, if the gate was spelled out."""
+        for factor in (factor for factor in factors(product) if factor in self._spelled):
             for gate, named in ((fn.sigmoid, fn.silu), (fn.normal_cdf, fn.gelu)):
                 if is_kind(factor, gate) and factor.arguments[0] in factors(product):
                     u = factor.arguments[0]
@@ -262,7 +268,7 @@ class _Recogniser:
             elif is_kind(atom, fn.erf) and constant in (c, -c):
                 u = constant / c * sympy.sqrt(2) * atom.arguments[0]
                 if not any(factor.is_Pow and factor.is_number for factor in factors(u)):
-                    found = total - term - constant + 2 * constant * fn.normal_cdf(u)
+                    found = total - term - constant + 2 * constant * self._call(fn.normal_cdf, u)
             elif (u := argument(atom, fn.softplus, self.definitions)) is not None:
                 found = self._shifted_softplus(total - term, c, u)
             elif isinstance(inner := self._through(atom, LogSumExp), LogSumExp):

@@ -74,6 +74,8 @@ def in_core_functions(users_only: bool) -> Rule:
 def in_primitives() -> Rule:
     """A rewrite that replaces each function by its kernel."""
 
+    comparisons: dict[Expr, Expr] = {}
+
     def wanted(node: Expr) -> bool:
         return isinstance(node, Compare) or (isinstance(node, Apply) and node.function in KERNELS)
 
@@ -81,9 +83,13 @@ def in_primitives() -> Rule:
         if isinstance(node, Apply) and node.function in KERNELS:
             return KERNELS[node.function](*node.arguments)
         if isinstance(node, Where):
-            return _slope(*node.args) or node
-        if node.is_Mul:
-            return sympy.Mul(*(_step(factor) or factor for factor in node.args))
+            condition, *branches = node.args
+            condition = comparisons.get(condition, condition)
+            return _slope(condition, *branches) or Where(condition, *branches)
+        if (u := _tested(node, "<")) is not None:
+            # As a number this is the slope of relu, which must keep a NaN.
+            comparisons[step := fn.sign(_ramp(u))] = node
+            return step
         return node
 
     return rewriter(rule, wanted)
@@ -94,12 +100,6 @@ def _tested(condition: Expr, op: str) -> Expr | None:
     if isinstance(condition, Compare) and condition.op == op and condition.sides[0] == 0:
         return condition.sides[1] if accesses(condition.sides[1]) else None
     return None
-
-
-def _step(condition: Expr) -> Expr | None:
-    """The slope of `relu`, which unlike a comparison keeps a NaN."""
-    u = _tested(condition, "<")
-    return None if u is None else fn.sign(_ramp(u))
 
 
 def _slope(condition: Expr, then: Expr, otherwise: Expr) -> Expr | None:

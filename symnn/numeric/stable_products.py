@@ -22,7 +22,6 @@ from ..equations.traversal import subexpressions
 from .stable_kernels import decay, heaviside, sigmoid_slope, unsigned
 
 _LOGARITHMS = (LogSoftmax, fn.log, fn.softplus)
-_DECAYING = (fn.exp, fn.sigmoid, sigmoid_slope, fn.cosh)
 
 
 class Products:
@@ -31,6 +30,7 @@ class Products:
     def __init__(self, definitions: Program) -> None:
         self.definitions = definitions
         self._is_logarithmic = cache(self._logarithmic)
+        self._factors = cache(self._expanded)
         self._join = rewriter(self._binary_entropy, lambda node: is_kind(node, fn.softplus))
         self._guard = rewriter(self._rule, self._wanted)
 
@@ -40,8 +40,7 @@ class Products:
 
     def _wanted(self, node: Expr) -> bool:
         return node.is_Mul and any(
-            _is_singular(factor)
-            or is_kind(factor.as_base_exp()[0], fn.sigmoid)
+            any(_is_singular(part) or _decays(part) for part in self._factors(factor, REACH))
             or self._is_logarithmic(factor, REACH)
             for factor in node.args
         )
@@ -82,23 +81,29 @@ class Products:
 
     def _unchosen(self, product: Expr) -> Expr:
         """The gradient of a branch that is not chosen is 0, whatever multiplies it."""
-        if not any(_is_singular(self._through(factor)) for factor in product.args):
-            return product
-        for factor in product.args:
-            choice = through(factor, self.definitions, Where)
-            if isinstance(choice, Where) and 0 in choice.args[1:]:
-                branches = (0 if branch == 0 else product for branch in choice.args[1:])
-                return Where(choice.args[0], *branches)
+        parts = {factor: self._factors(factor, REACH) for factor in product.args}
+        for factor, own in parts.items():
+            others = (part for other in parts if other != factor for part in parts[other])
+            if any(map(_is_singular, others)):
+                for condition in filter(None, map(_chosen, own)):
+                    return Where(Compare("==", condition, 0), 0, product)
         return product
 
-    def _through(self, factor: Expr) -> Expr:
-        return through(factor, self.definitions, fn.exp, sympy.Pow)
+    def _expanded(self, factor: Expr, reach: int) -> tuple[Expr, ...]:
+        """The factors of `factor`, looking through the products that define them."""
+        formula = through(factor, self.definitions, sympy.Mul, sympy.Pow, fn.exp, Where, Compare)
+        if formula.is_Pow and isinstance(formula.base, Access) and not _is_singular(formula):
+            return self._factors(formula.base, reach - 1) if reach else (formula,)
+        if not formula.is_Mul or not reach:
+            return (formula,)
+        return tuple(dict.fromkeys(p for f in formula.args for p in self._factors(f, reach - 1)))
 
     def _logarithmic(self, expr: Expr, reach: int) -> bool:
         """Whether `expr` is linear in the logarithm of something that may be exactly 0."""
         if isinstance(expr, Access):
             body = self.definitions.get(expr.tensor) if reach else None
-            return body is not None and self._is_logarithmic(body, reach - 1)
+            activation = body is None or is_kind(body, fn.softplus)
+            return not activation and self._is_logarithmic(body, reach - 1)
         if expr.is_Add or expr.is_Mul:
             return any(self._is_logarithmic(part, reach) for part in expr.args)
         return any(is_kind(expr, kind) for kind in _LOGARITHMS) and bool(accesses(expr))
@@ -116,24 +121,29 @@ class Products:
         if is_kind(formula, fn.softplus):
             return without(product, log) * fn.minimum(log, 1 / absent)
         if any(is_kind(formula, kind) for kind in _LOGARITHMS):
-            # The floor is -1 where the weight is 0 and -inf elsewhere. Unlike a choice, it keeps NaN.
+            # The floor is -1 where the weight is 0, else -inf. Unlike a choice, it keeps NaN.
             return without(product, log) * fn.maximum(log, -1 / absent)
         return without(product, log) * Where(absent, 0, log)
 
     def _decayed(self, product: Expr) -> Expr:
         """In `u**2 * exp(-u**2)` the exponential is 0 long before the power overflows."""
+        number = product.as_coeff_Mul()[0]
         for factor in product.args:
-            base, power = factor.as_base_exp()
-            if not any(is_kind(base, kind) for kind in _DECAYING):
-                continue
-            if power.is_negative != is_kind(base, fn.cosh):
-                continue
-            inner = set(accesses(base))
-            growing = [f for f in product.args if _grows(f, inner)]
-            if growing and (len(growing) > 1 or _has_power(growing[0])):
-                own = sympy.Mul(factor, *growing)
-                return without(product, factor, *growing) * Where(Compare("==", factor, 0), 0, own)
+            decaying = filter(_decays, self._factors(factor, REACH))
+            inner = {access for part in decaying for access in accesses(part)}
+            growing = [f for f in product.args if f != factor and _grows(f, inner)]
+            if growing and (len(growing) > 1 or _has_power(growing[0]) or abs(number) > 1):
+                own = sympy.Mul(number, factor, *growing)
+                guarded = Where(Compare("==", factor, 0), 0, own)
+                return without(product, number, factor, *growing) * guarded
         return product
+
+
+def _decays(factor: Expr) -> bool:
+    base, power = factor.as_base_exp()
+    if power.is_negative:
+        return is_kind(base, fn.cosh)
+    return any(is_kind(base, kind) for kind in (fn.exp, fn.sigmoid, sigmoid_slope))
 
 
 def _is_singular(factor: Expr) -> bool:
@@ -141,6 +151,15 @@ def _is_singular(factor: Expr) -> bool:
     base, power = factor.as_base_exp()
     steep = is_kind(base, fn.exp) or not (power.is_Integer and power > 0)
     return steep and bool(accesses(factor))
+
+
+def _chosen(factor: Expr) -> Expr | None:
+    """The condition outside which `factor` is 0, if it has one."""
+    if isinstance(factor, Where) and 0 in factor.args[1:]:
+        condition, then, _ = factor.args
+        return 1 - condition if then == 0 else condition
+    complement = factor.is_Add and isinstance(1 - factor, Compare)
+    return factor if isinstance(factor, Compare) or complement else None
 
 
 def _may_vanish(factor: Expr) -> bool:

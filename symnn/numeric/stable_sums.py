@@ -7,7 +7,7 @@ import sympy
 from sympy import Expr
 
 from ..equations import functions as fn
-from ..equations.binders import LogSoftmax, Softmax
+from ..equations.binders import LogSoftmax, Softmax, Sum, substitute
 from ..equations.nodes import ONE, Apply, Compare, Function, Where
 from ..equations.program import Program
 from ..equations.rewriting import (
@@ -51,15 +51,19 @@ class Sums:
         self.rewrite = rewriter(self._rule, self._wanted)
 
     def _wanted(self, node: Expr) -> bool:
-        return is_kind(node, fn.log) or (node.is_Add and bool(self._limited(node)))
+        return is_kind(node, fn.log) or bool(self._limited(node))
 
     def _rule(self, node: Expr) -> Expr:
         if is_kind(node, fn.log):
             return _logarithm(node)
-        if not node.is_Add:
-            return node
-        node = self.factored(node)
-        return self._residual(node) or node
+        if node.is_Add:
+            node = self.factored(node)
+            return self._residual(node) or self._centred(node, ONE) or node
+        for total in (factor for factor in node.args if node.is_Mul and factor.is_Add):
+            for p in (factor for factor in node.args if self._kind(factor) is Softmax):
+                if centred := self._centred(total, p):
+                    return without(node, total, p) * centred
+        return node
 
     def _kind(self, expr: Expr) -> type | Function:
         formula = self._formula(expr)
@@ -73,20 +77,28 @@ class Sums:
     def factored(self, total: Expr) -> Expr:
         """`1 - sigmoid(u) = sigmoid(-u)` and its like, also as a factor of a polynomial."""
         for atom in self._limited(total):
-            polynomials: dict[Expr, Expr] = defaultdict(int)
-            for term in terms(total):
-                number, product = term.as_coeff_Mul(rational=True)
-                power = next((f for f in factors(product) if _degree(f, atom)), ONE)
-                polynomials[without(product, power)] += number * _x ** _degree(power, atom)
             kind, formula = self._kind(atom), self._formula(atom)
             inner = formula.arguments[0] if isinstance(formula, Apply) else formula
-            for cofactor, polynomial in polynomials.items():
-                if polynomial.is_Add and (found := _divided(polynomial, kind)):
+            values = {formula: _x} | ({fn.sigmoid(-inner): 1 - _x} if kind == fn.sigmoid else {})
+            groups: dict[Expr, dict[Expr, Expr]] = defaultdict(dict)
+            for term in terms(total):
+                own = {f: value for f in factors(term) if (value := self._in_x(f, values))}
+                groups[without(term, *own)][term] = sympy.Mul(*own.values())
+            for cofactor, group in groups.items():
+                if len(group) > 1 and (found := _divided(sympy.Add(*group.values()), kind)):
                     quotient, divisors = found
                     accurate = sympy.Mul(*(_IDENTITIES[kind][d](inner) for d in divisors))
-                    total -= sympy.Add(*(cofactor * t.subs(_x, atom) for t in terms(polynomial)))
-                    total += cofactor * accurate * quotient.subs(_x, atom)
+                    total -= sympy.Add(*group)
+                    total += cofactor * accurate * quotient.xreplace({_x: atom})
         return total
+
+    def _in_x(self, factor: Expr, values: dict[Expr, Expr]) -> Expr | None:
+        """`factor` as a polynomial in x, if it is a number or a power of one of `values`."""
+        if factor.is_Rational:
+            return factor
+        base, power = factor.as_base_exp()
+        value = values.get(self._formula(base))
+        return value**power if value and power.is_Integer and 0 < power <= _HIGHEST_DEGREE else None
 
     def _residual(self, total: Expr) -> Expr | None:
         """`c*p - y = (c - y)*p - y*(1 - p)`: where `p` nears a target, no term cancels."""
@@ -105,10 +117,28 @@ class Sums:
                 return sympy.Mul(*shared, at_one * p + rest * self.factored(1 - p))
         return None
 
+    def _centred(self, total: Expr, scale: Expr) -> Expr | None:
+        """Softmax's backward pass `p*d`, with `d = g - sum(p*g)`, as `p*d - p*sum(p*d)`.
 
-def _degree(factor: Expr, atom: Expr) -> int:
-    base, power = factor.as_base_exp()
-    return int(power) if base == atom and power.is_Integer and 0 < power <= _HIGHEST_DEGREE else 0
+        The new sum is 0 but for the rounding in `d`, which is all that `d` holds where `p` nears 1.
+        """
+        for term in terms(total):
+            outer = [self._formula(f) for f in factors(scale * term) if self._kind(f) is Softmax]
+            for mean in factors(term) if outer else ():
+                formula, c = through(mean, self.definitions, Sum), without(term, mean)
+                if not isinstance(formula, Sum) or len(formula.bound) != len(outer[0].at):
+                    continue
+                body, indices = formula.open()
+                weight = outer[0].rebuilt(Softmax, indices)
+                for p in (f for f in factors(body) if self._formula(f) == weight):
+                    g = without(body, p)
+                    own = substitute(g, dict(zip(indices, outer[0].at, strict=True)))
+                    whole = [i.size for i in indices] == [i.size for i in weight.bound]
+                    if whole and -c * own in terms(total):
+                        rounding = Sum.over(p * (g - mean), indices)
+                        rest = scale * (total - term + c * own)
+                        return rest - scale * c * (own - mean) + scale * c * rounding
+        return None
 
 
 @cache
@@ -116,7 +146,7 @@ def _divided(polynomial: Expr, kind: type | Function) -> tuple[Expr, tuple[Expr,
     """What is left of `polynomial` without its factors from `_IDENTITIES`, and those factors."""
     left, found = sympy.Poly(polynomial, _x, domain="QQ"), []
     for divisor in _IDENTITIES[kind]:
-        while not (division := left.div(sympy.Poly(divisor, _x, domain="QQ")))[1]:
+        while left and not (division := left.div(sympy.Poly(divisor, _x, domain="QQ")))[1]:
             left = division[0]
             found.append(divisor)
     return (left.as_expr(), tuple(found)) if found else None
