@@ -32,7 +32,8 @@ __all__ = [
 
 # Loaded on first use, to keep `import symnn` quick.
 _MODULES = ("catalogue", "export", "testing")
-_FUNCTIONS = {
+_NAMES = {
+    "Result": "verify.result",
     "fit": "training",
     "from_sklearn": "importing",
     "from_torch": "importing",
@@ -43,6 +44,6 @@ _FUNCTIONS = {
 def __getattr__(name: str) -> Any:
     if name in _MODULES:
         return importlib.import_module(f".{name}", __name__)
-    if name in _FUNCTIONS:
-        return getattr(importlib.import_module(f".{_FUNCTIONS[name]}", __name__), name)
+    if name in _NAMES:
+        return getattr(importlib.import_module(f".{_NAMES[name]}", __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

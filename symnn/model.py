@@ -138,11 +138,29 @@ class Model:
 
         return render(self.derivation, format, language, **options)
 
+    def pdf(self, language: str = "en", **options: Any) -> bytes:
+        """The write-up as a PDF file's content. It needs TeX and latexmk."""
+        from .writeup.pdf import render_pdf
+
+        return render_pdf(self.derivation, language, **options)
+
     def compile(self, backend: str = "numpy", wrt: str | Iterable[str] | None = None) -> "Compiled":
         """Numeric functions, with gradients by `wrt` (by default, all parameters)."""
         from .compiling import compile_system
 
         return compile_system(self.system, backend, None if wrt is None else _strings("wrt", wrt))
+
+    def to_torch(self) -> Any:
+        """This layer as a `torch.autograd.Function` with the derived backward pass."""
+        from .export import to_torch
+
+        return to_torch(self)
+
+    def to_jax(self) -> Any:
+        """This layer as a `jax.custom_vjp` function with the derived backward pass."""
+        from .export import to_jax
+
+        return to_jax(self)
 
     def init(self, /, seed: int | None = 0, **sizes: int) -> dict[str, "np.ndarray[Any, Any]"]:
         """Random starting parameters, at these values of the named sizes."""

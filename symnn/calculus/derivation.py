@@ -66,22 +66,23 @@ class Derivation:
         self.system = system
 
     @cached_property
-    def _as_written(self) -> dict[Tensor, Expr]:
+    def as_written(self) -> dict[Tensor, Expr]:
+        """The forward equations, with `diff` worked out."""
         return resolved(self.system.program, keep_primes=True)
 
     @cached_property
     def forward(self) -> dict[Tensor, Expr]:
-        """The forward equations, with `diff` worked out and spelled-out functions named."""
-        return with_named_functions(self._as_written)
+        """The same, with spelled-out functions named."""
+        return with_named_functions(self.as_written)
 
     @cached_property
     def _backward(self) -> dict[Tensor, _Backward]:
         """For each gradient, the sweep that found it."""
         main = _Backward(self.system, self.forward)
         found = dict.fromkeys(main.sweep.equations, main)
-        if needed(self._as_written, [OBJECTIVE]) - needed(self.forward, [OBJECTIVE]):
+        if needed(self.as_written, [OBJECTIVE]) - needed(self.forward, [OBJECTIVE]):
             # The parts of a function that is now named have gradients too.
-            literal = _Backward(self.system, self._as_written)
+            literal = _Backward(self.system, self.as_written)
             found |= {t: literal for t in literal.sweep.equations if t not in found}
         return found
 
@@ -115,7 +116,7 @@ class Derivation:
         """The steps that name a function, then those of each gradient that `named` rests on."""
         steps = [
             Step(tensor, "recognise", body, self.forward[tensor])
-            for tensor, body in self._as_written.items()
+            for tensor, body in self.as_written.items()
             if body != self.forward[tensor]
         ]
         found: dict[Tensor, list[Step]] = {}
@@ -143,7 +144,7 @@ class Derivation:
         if wrt in self.system.scope.index_inputs:
             raise ModelError(f"{wrt.name} holds integer indices, so it has no derivative.")
         result = derivative_of(of, wrt)
-        known = {t: body for t, body in self._as_written.items() if t != result}
+        known = {t: body for t, body in self.as_written.items() if t != result}
         program = resolved({**known, result: partial_equation(of, wrt)}, keep_primes=True)
         rewriter = Rewriter(known, self.system.assumptions)
         short: dict[Tensor, Expr] = {}

@@ -8,12 +8,14 @@ from sympy import Expr
 
 from ..equations.atoms import Tensor
 from ..equations.binders import free_indices, substitute
-from ..equations.nodes import ONE, ZERO, Access
+from ..equations.nodes import ONE, ZERO, Access, entry
 from ..equations.program import Program
 from ..equations.traversal import tensors, transform
 from .cost import cost
 from .matching import match, skeletons
 from .tidy import content, denominators, product, skeleton, tidy
+
+_MANY_TERMS = 8
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,8 @@ class Fold:
             if renaming is None:
                 return node
             # An axis that the base lacks has size 1.
-            subscripts = [renaming.get(index, ZERO) for index in self.tensor.indices]
-            solved = Access(self.tensor, *subscripts) / substitute(self.rest, renaming)
+            renaming = dict.fromkeys(self.tensor.indices, ZERO) | renaming
+            solved = substitute(entry(self.tensor) / self.rest, renaming)
             return number**exponent * solved**times
 
         return tidy(transform(expr, rule, lambda node: not wanted.isdisjoint(skeletons(node))))
@@ -67,13 +69,15 @@ class Folds:
         for fold in sorted(found, key=lambda fold: (self.place[fold.tensor], skeleton(fold.base))):
             if not (whole_only and tensors(fold.rest)):
                 folded = fold.applied(expr)
-                safe = denominators(folded) <= denominators(expr) or not tensors(fold.rest)
+                safe = denominators(folded) <= denominators(expr)
                 if safe and cost(folded) < cost(best[0] if best else expr):
                     best = folded, fold.tensor
         return best
 
     def named(self, expr: Expr) -> Expr:
         """`expr` with every whole right side replaced by its name."""
+        if len(expr.args) > _MANY_TERMS and expr.is_Add:
+            return sympy.Add(*map(self.named, expr.args))
         while found := self.shorter(expr, whole_only=True):
             expr = found[0]
         return expr

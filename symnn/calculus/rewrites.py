@@ -19,7 +19,7 @@ from .folding import Folds
 from .matching import match, skeletons
 from .tidy import collect, denominators, expand, skeleton, summed, tidy
 
-_LONGEST = 400  # past this cost, an expression is left as it is
+_LONGEST = 150  # past this cost, an expression is left as it is
 _UNFOLDINGS = 5
 _OCCURRENCES = 8
 

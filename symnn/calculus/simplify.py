@@ -70,7 +70,7 @@ class Simplifier:
 
     def _substitution(self, tensor: Tensor, body: Expr) -> list[Move]:
         """Puts in an earlier gradient, if that leaves less to read in all."""
-        for source in tensors(body):
+        for source in tensors(body) if cost(body) <= 3 * _LINE else ():
             known = self.bodies.get(source)
             if known is None or source in tensors(known):
                 continue

@@ -10,7 +10,7 @@ from functools import lru_cache
 import sympy
 from sympy import Expr
 
-from ..equations.atoms import Index
+from ..equations.atoms import Constant, Index
 from ..equations.binders import Softmax, Sum, accesses, free_indices, substitute
 from ..equations.functions import exp, log
 from ..equations.nodes import ONE, ZERO, Access, Apply, Compare, Delta, Inside, Where
@@ -25,8 +25,8 @@ def tidy(expr: Expr) -> Expr:
     """`expr` with deltas resolved, constant factors out of sums, and signs in a standard form."""
     node = map_operands(expr, tidy) if not isinstance(expr, Sum) else expr
     if isinstance(node, Sum):
-        body, indices = node.open()
-        return summed(tidy(body), indices)
+        with node.opened() as (body, indices):
+            return summed(tidy(body), indices)
     if isinstance(node, Where):
         return _choice(*node.args)
     if isinstance(node, Apply):
@@ -247,18 +247,21 @@ def _opens(body: Expr, splits: Callable[[Expr], bool]) -> bool:
 
 @lru_cache(maxsize=1 << 16)
 def denominators(expr: Expr) -> frozenset[int]:
-    """The skeletons of the tensor expressions that `expr` divides by."""
+    """The skeletons of what `expr` divides by, leaving out what is never 0."""
     found = frozenset[int]().union(*map(denominators, operands(expr)))
-    divides = expr.is_Pow and expr.exp.could_extract_minus_sign() and accesses(expr.base)
-    return found | {skeleton(expr.base)} if divides else found
+    if not (expr.is_Pow and expr.exp.could_extract_minus_sign()):
+        return found
+    divisor = expr.base.value if isinstance(expr.base, Constant) else expr.base
+    never_zero = divisor.is_Symbol or (divisor.is_number and divisor != 0)
+    return found if never_zero else found | {skeleton(expr.base)}
 
 
 @lru_cache(maxsize=1 << 16)
 def collect(expr: Expr) -> Expr:
     """Tidy `expr` with shared factors taken out of its sums of terms."""
     if isinstance(expr, Sum):
-        body, indices = expr.open()
-        return summed(collect(body), indices)
+        with expr.opened() as (body, indices):
+            return summed(collect(body), indices)
     if expr.is_Mul:
         return product(map(collect, expr.args))
     if isinstance(expr, Where):
@@ -296,8 +299,14 @@ def _factored(terms: list[Expr]) -> Expr:
     if len(terms) < 2 or not shared:
         return sympy.Add(*terms)
     base, sign = key = max(shared, key=lambda k: (counts[k], skeleton(k[0])))
-    common = base ** (sign * min(term[key] for term in powers if key in term))
-    inside = [t / common for t, own in zip(terms, powers, strict=True) if key in own]
+    least = min(own[key] for own in powers if key in own)
+    common = base ** (sign * least)
+    inside = [
+        sympy.Mul(*(f for f in sympy.Mul.make_args(term) if key not in _powers(f)))
+        * base ** (sign * (own[key] - least))
+        for term, own in zip(terms, powers, strict=True)
+        if key in own
+    ]
     outside = [t for t, own in zip(terms, powers, strict=True) if key not in own]
     grouped = product([common, _factored(list(sympy.Add.make_args(sympy.Add(*inside))))])
     return grouped + _factored(outside)

@@ -61,7 +61,7 @@ class Index(Leaf):
 
 
 SAMPLE = Index(0, BATCH)
-_fresh_numbers = itertools.count(1000)
+_fresh_numbers = itertools.count(1_000_000)
 
 
 def fresh_index(size: Expr) -> Index:

@@ -7,7 +7,9 @@ binder, `open` it first and close it again with `over` or `rebuilt`.
 """
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any, ClassVar
 
@@ -19,6 +21,7 @@ from .nodes import ZERO, Access, Scalar
 
 _PER_LEVEL = 1000
 _TRIED_ORDERS = 120
+_next_open = ContextVar("next_open", default=100)
 
 
 class Binder(Scalar):
@@ -62,9 +65,23 @@ class Binder(Scalar):
         indices = fresh_indices(index.size for index in self.bound)
         return self.body_at(indices), indices
 
+    @contextmanager
+    def opened(self) -> Iterator[tuple[Expr, tuple[Index, ...]]]:
+        """As `open`, for indices that are bound again before the block ends.
+
+        They are numbered by how many are open, so the same work meets the same caches.
+        """
+        first = _next_open.get()
+        indices = tuple(Index(first + k, index.size) for k, index in enumerate(self.bound))
+        token = _next_open.set(first + len(indices))
+        try:
+            yield self.body_at(indices), indices
+        finally:
+            _next_open.reset(token)
+
     def body_at(self, subscripts: Iterable[Expr]) -> Expr:
         """The body with these subscripts in place of the bound indices."""
-        return substitute(self.body, dict(zip(self.bound, subscripts, strict=True)))
+        return _body_at(self, tuple(subscripts))
 
     def rebuilt(self, kind: type["Binder"], at: Iterable[Expr] = ()) -> Expr:
         """Another function of the same array."""
@@ -139,6 +156,11 @@ class PseudoInverse(Binder):
     """An entry of the Moore-Penrose inverse; `bound` and `at` are (row, column)."""
 
     __slots__ = ()
+
+
+@lru_cache(maxsize=1 << 12)
+def _body_at(node: Binder, subscripts: tuple[Expr, ...]) -> Expr:
+    return substitute(node.body, dict(zip(node.bound, subscripts, strict=True)))
 
 
 @lru_cache(maxsize=1 << 16)

@@ -86,6 +86,7 @@ def _order(scope: "Scope", tensor: Tensor) -> int:
 
 
 def _variable(lowerer: "Lowerer", node: s.Node) -> tuple[Value, Access]:
+    lowerer.variable = node
     value = lowerer.value(node)
     if not isinstance(value.expr, Access):
         raise ModelError(

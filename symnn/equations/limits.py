@@ -4,6 +4,7 @@ TEXT_LENGTH = 1_000_000  # characters in all
 STATEMENT_TOKENS = 10_000
 NAME_LENGTH = 100
 NESTING = 100  # levels of brackets, calls and operators
+REDUCTION_NESTING = 12  # sums, products with @ and softmaxes inside one another, in one equation
 NUMBER_DIGITS = 400  # of a constant's numerator or denominator, written or computed
 EXPONENT = 1_000  # a constant power of anything but a number
 AXES = 16

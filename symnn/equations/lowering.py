@@ -11,6 +11,7 @@ from sympy import Expr
 from . import arrays, calls, limits, subscripts
 from . import syntax as s
 from .atoms import Constant, Index, fresh_index
+from .binders import free_indices, height
 from .errors import LimitError, ModelError, ShapeError, SymnnError, UnknownNameError, suggestion
 from .nodes import Access, Compare, Delta
 from .ranges import Range, Ranges, Use
@@ -48,7 +49,9 @@ def lower(
         trial = Lowerer(scope.copy(), None)
         with trial.binding(free) as indices:
             trial.value(nodes[0])
-            pinned = frozenset(use.subscript for use in trial.uses if pin).intersection(indices)
+            left = {use.subscript for use in trial.uses if pin}
+            shifted = (free_indices(subscript) for subscript in left - set(indices))
+            pinned = frozenset(left.intersection(indices)).difference(*shifted)
             for node in nodes[1:]:
                 trial.value(node)
         found = Ranges(scope, trial.names, trial.uses, trial.stated, pinned)
@@ -95,6 +98,7 @@ class Lowerer:
         self.parts: dict[int, Value] = {}
         self.uses: list[Use] = []
         self.wants_size = False
+        self.variable: s.Node | None = None  # what a derivative is being taken by
 
     @contextmanager
     def binding(self, declarations: Sequence[s.Node]) -> Iterator[tuple[Index, ...]]:
@@ -138,6 +142,11 @@ class Lowerer:
             value = self._value(node)
             if len(value.indices) > limits.AXES:
                 raise LimitError(f"an array may have at most {limits.AXES} axes.")
+            if self.scope.objective is None and height(value.expr) > limits.REDUCTION_NESTING:
+                raise LimitError(
+                    f"sums and matrix products are nested past the limit of"
+                    f" {limits.REDUCTION_NESTING} levels. Name a part on a line of its own."
+                )
             self.parts[id(node)] = value
             return value
 

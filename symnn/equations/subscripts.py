@@ -25,7 +25,7 @@ def lower_subscript(lowerer: "Lowerer", node: s.Subscript) -> Value:
     """The entries that `node` picks."""
     text = to_text(node)
     state = node.base.id if isinstance(node.base, s.Name) else ""
-    initial = lowerer.scope.initials.get(state)
+    initial = None if node is lowerer.variable else lowerer.scope.initials.get(state)
     base = _state(lowerer, state, node) if initial else _base(lowerer, node.base)
     lowerer.parts[id(node.base)] = base
     if len(node.items) > len(base.indices):

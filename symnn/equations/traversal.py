@@ -22,8 +22,8 @@ def operands(expr: Expr) -> tuple[Expr, ...]:
 def map_operands(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
     """`expr` with `change` applied to each operand. A binder is opened for it and closed again."""
     if isinstance(expr, Binder):
-        body, indices = expr.open()
-        new_body = change(body)
+        with expr.opened() as (body, indices):
+            new_body = change(body)
         return expr if new_body == body else type(expr).over(new_body, indices, expr.at)
     old = operands(expr)
     new = tuple(map(change, old))

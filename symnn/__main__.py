@@ -1,0 +1,5 @@
+"""`python -m symnn`."""
+
+from .cli import main
+
+raise SystemExit(main())
