@@ -1,10 +1,10 @@
 """Joins layers into one model: each one's first input is the output of the one before."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
-from sympy import Expr
+from sympy import Expr, Integer
 
 from ..equations import syntax as s
 from ..equations.atoms import Shape, Tensor, size_symbol
@@ -38,17 +38,19 @@ class _Link:
     total: tuple[str, str] | None = None
 
 
-@dataclass
 class Chain:
-    """A network that grows by a layer at a time."""
+    """A network that grows by a layer at a time. By default its input is the first layer's."""
 
-    _links: list[_Link] = field(default_factory=list)
-    _taken: set[str] = field(default_factory=set)
-    _constants: dict[str, Any] = field(default_factory=dict)
-    # Sizes that a neighbouring layer has fixed.
-    _bound: dict[Expr, Expr] = field(default_factory=dict)
-    _output: str = ""
-    _shape: Shape = ()
+    def __init__(self, input_shape: Sequence[int | str] = ()) -> None:
+        self._links: list[_Link] = []
+        self._taken = {size for size in input_shape if isinstance(size, str)}
+        self._constants: dict[str, Any] = {}
+        # Sizes that a neighbouring layer has fixed.
+        self._bound: dict[Expr, Expr] = {}
+        self._output = ""
+        self._shape: Shape = tuple(
+            size_symbol(size) if isinstance(size, str) else Integer(size) for size in input_shape
+        )
 
     @property
     def shape(self) -> Shape:
@@ -62,24 +64,18 @@ class Chain:
             raise ModelError(f"layer {number} has no input for the chain to feed.")
         if system.loss and not last:
             system = _without_loss(system)
-        link = _Link(
-            system,
-            self._names(system, number),
-            {
-                size: size_symbol(numbered(name, number))
-                for name, size in system.scope.sizes.items()
-            },
-        )
-        self._taken.update(map(str, link.sizes.values()))
-        if self._links:
+        sizes = {
+            size: size_symbol(unused(numbered(name, number), self._taken))
+            for name, size in system.scope.sizes.items()
+        }
+        link = _Link(system, self._names(system, number), sizes)
+        self._taken.update(map(str, sizes.values()))
+        if self._links or self._shape:
             self._join(link, number)
         self._links.append(link)
         if system.output != system.loss or number == 1:
             self._output = link.names[system.output.name]
-            self._shape = (
-                *link.front,
-                *(size.xreplace(link.sizes) for size in system.output.shape),
-            )
+            self._shape = (*link.front, *(size.xreplace(sizes) for size in system.output.shape))
         return link.names
 
     def _names(self, system: System, number: int) -> dict[str, str]:
@@ -114,8 +110,7 @@ class Chain:
         system, given = link.system, self.shape
         source = system.inputs[0]
         mismatch = (
-            f"layer {number} takes {shape_text(source.shape)}, but the layer before gives"
-            f" {shape_text(given)}."
+            f"layer {number} takes {shape_text(source.shape)}, but is given {shape_text(given)}."
         )
         extra = len(given) - len(source.shape)
         if extra < 0:

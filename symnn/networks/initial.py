@@ -44,19 +44,24 @@ class Rule(NamedTuple):
     scale: Expr = sympy.S.One
 
 
-def initial_params(system: System, seed: int | None, sizes: Mapping[str, int]) -> dict[str, Array]:
-    """Each parameter's starting value in float64, at these values of the named sizes."""
+def initial_params(
+    system: System, seed: int | None, sizes: Mapping[str, int], call: str = "init({})"
+) -> dict[str, Array]:
+    """Each parameter's starting value in float64, at these values of the named sizes.
+
+    `call` shows how the user gives a missing size.
+    """
     refuse_unknown("size", sizes, system.scope.sizes)
     refuse_unknown("parameter in init", system.spec.init, [param.name for param in system.params])
     known = {name: whole_number(f"the size {name}", size, 1) for name, size in sizes.items()}
-    shapes = _shapes(system, known)
+    shapes = _shapes(system, known, call)
     random = generator(seed)
     rules = _default_rules(system)
     values = {}
     for param, shape in shapes.items():
         stated = system.spec.init.get(param.name)
         rule = rules[param] if stated is None else _read_rule(system, param.name, stated)
-        scale = _number(system, rule.scale, known, param)
+        scale = _number(system, rule.scale, known, param, call)
         values[param] = _fill(rule.kind, float(scale), shape, random)
     _meet_assumptions(system, values)
     return {param.name: value for param, value in values.items()}
@@ -67,19 +72,19 @@ def generator(seed: int | None) -> np.random.Generator:
     return np.random.default_rng(None if seed is None else whole_number("seed", seed, 0, 2**128))
 
 
-def _number(system: System, size: Expr, known: Mapping[str, int], param: Tensor) -> Expr:
+def _number(system: System, size: Expr, known: Mapping[str, int], param: Tensor, call: str) -> Expr:
     value = evaluate_size(system.scope.resolved(evaluate_size(size, known)), known)
     if missing := sorted(symbol.name for symbol in value.free_symbols):
         example = ", ".join(f"{name}=4" for name in missing)
         raise ArgumentError(
-            f"{param.name} needs the size {' and '.join(missing)}: call init({example}), say."
+            f"{param.name} needs the size {' and '.join(missing)}: call {call.format(example)}, say."
         )
     return value
 
 
-def _shapes(system: System, known: Mapping[str, int]) -> dict[Tensor, tuple[int, ...]]:
+def _shapes(system: System, known: Mapping[str, int], call: str) -> dict[Tensor, tuple[int, ...]]:
     shapes = {
-        param: tuple(int(_number(system, size, known, param)) for size in param.shape)
+        param: tuple(int(_number(system, size, known, param, call)) for size in param.shape)
         for param in system.params
     }
     for need in system.scope.requirements:

@@ -44,7 +44,9 @@ def test_xnor_of_andrew_ngs_course():
 )
 def test_polynomial_logistic_regression_of_andrew_ngs_course(theta, l2, cost, digits, gradient):
     table = np.loadtxt(reference_data() / "ex2data2.txt", delimiter=",")
-    model = symnn.mlp([2, 1], task="binary", polynomial=6, reduction="mean", l2=l2, notation="theta")
+    model = symnn.mlp(
+        [2, 1], task="binary", polynomial=6, reduction="mean", l2=l2, notation="theta"
+    )
     params = {"Theta1": np.full((1, 28), theta)}
     loss, gradients = model.compile().loss_and_grad(params, table[:, :2], table[:, 2])
     assert round(float(loss), digits) == cost
