@@ -6,6 +6,7 @@ from types import ModuleType
 from typing import Any, Protocol
 
 from ..equations.atoms import BATCH
+from ..equations.errors import choose
 from ..equations.system import System
 from . import numpy_backend
 from .functions import Functions, Interface
@@ -54,17 +55,22 @@ class Compiled(Functions):
         with self._lock:
             return module_source(self._tasks.system, self._interface, self._tasks)
 
+    def prepare(self, *names: str) -> None:
+        """Derives and generates these functions now, rather than at their first call."""
+        for name in names:
+            with self._lock:
+                task = self._tasks(choose("a function", name, self._interface.functions))
+                _ = self._specialiser(self._backend, task) or self._specialiser(numpy_backend, task)
+
     def _specialised(self, name: str, labelled: tuple[str, ...], found: Fit, dtype: Any) -> Kernel:
         sizes = {**found.sizes.known, BATCH.name: found.count or 1}
         with self._lock:
             task = self._tasks(name, labelled)
-            kernel = self._kernel_of(self._backend, task, sizes, dtype)
-            kernel = kernel or self._kernel_of(numpy_backend, task, sizes, dtype)
-        assert kernel is not None
-        return kernel
+            specialisers = (self._specialiser(one, task) for one in (self._backend, numpy_backend))
+            kernels = (specialise(sizes, dtype) for specialise in specialisers if specialise)
+            return next(kernel for kernel in kernels if kernel is not None)
 
-    def _kernel_of(self, backend: ModuleType, task: Task, sizes: Any, dtype: Any) -> Kernel | None:
+    def _specialiser(self, backend: ModuleType, task: Task) -> Specialiser | None:
         if (backend, task) not in self._built:
             self._built[backend, task] = backend.build(task)
-        specialise = self._built[backend, task]
-        return specialise(sizes, dtype) if specialise else None
+        return self._built[backend, task]

@@ -168,11 +168,9 @@ class Functions:
             labelled = tuple(
                 s.name for s, labels in zip(slots, found.labelled, strict=True) if labels
             )
-            plan = Plan(
-                self._before(slots, arrays, found, working),
-                self._kernel(name, labelled, found, working),
-                self._after(name, slots, arrays, found, dtype),
-            )
+            kernel = self._kernel(name, labelled, found, working)
+            before = self._before(slots, arrays, found, working, hasattr(kernel, "casts_inputs"))
+            plan = Plan(before, kernel, self._after(name, slots, arrays, found, dtype))
             if len(self._plans) >= KEPT_PLANS:
                 self._plans.clear()
             self._plans[key] = plan
@@ -192,7 +190,9 @@ class Functions:
             f" {problem}.{mend}"
         )
 
-    def _before(self, slots: list[Slot], arrays: list[Any], found: Fit, dtype: Any) -> list[Any]:
+    def _before(
+        self, slots: list[Slot], arrays: list[Any], found: Fit, dtype: Any, casts_inputs: bool
+    ) -> list[Any]:
         library = self._library
         steps: list[tuple[int, Callable[[Any], Any]]] = []
         for place, (slot, array) in enumerate(zip(slots, arrays, strict=True)):
@@ -202,7 +202,7 @@ class Functions:
                 count += found.labelled[place] and slot.labels == "rank"
                 floats = library.kind(array) == "f"
                 steps.append((place, partial(positions, library, slot, count, floats)))
-            elif array.dtype != dtype:
+            elif array.dtype != dtype and not (slot.per_sample and casts_inputs):
                 steps.append((place, partial(library.cast, dtype=dtype)))
             if tuple(array.shape) != found.shapes[place]:
                 steps.append((place, partial(_reshaped, found.shapes[place])))

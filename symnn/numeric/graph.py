@@ -20,7 +20,7 @@ from ..equations.atoms import BATCH, Shape, size_symbol
 SAMPLE_COUNT = size_symbol("(samples)")
 FLOAT_TYPE = sympy.Symbol("(dtype)")
 # Operations whose result may share memory with what they read.
-VIEWS = frozenset(("permute", "index", "window", "broadcast_to", "choose", "laid_out"))
+VIEWS = frozenset(("permute", "index", "window", "broadcast_to", "choose", "laid_out", "floats"))
 
 _order = itertools.count()
 
@@ -96,8 +96,8 @@ class Function:
         return tuple(sorted(found, key=lambda symbol: (symbol != BATCH, symbol.name)))
 
     def rewritten(self, rule: Callable[[Node], Node]) -> "Function":
-        """The same function with `rule` applied to each step, after those that it reads."""
-        new: dict[Node, Node] = {}
+        """The same function with `rule` applied to each node, after those that it reads."""
+        new = {node: rule(node) for node in self.parameters}
         for node in self.steps:
             changed = any(new.get(source, source) is not source for source in node.inputs)
             new[node] = rule(replace(node, args=swapped(node.args, new)) if changed else node)

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ..equations.atoms import BATCH
 from . import batches, blocking, runtime
+from .graph import FLOAT_TYPE, Node
 from .lowering import lower
 from .printing import Code
 from .task import Kernel, Specialiser, Task
@@ -22,7 +24,15 @@ HELPERS = {
 
 def code_for(task: Task) -> Code:
     """The code of one function."""
-    return Code(tuned(blocking.in_blocks(lower(task))), {"np": np, **HELPERS}, in_place=True)
+    function = tuned(blocking.in_blocks(lower(task).rewritten(_cast_if_input)))
+    return Code(function, {"np": np, **HELPERS}, in_place=True)
+
+
+def _cast_if_input(node: Node) -> Node:
+    """Pixels that come as bytes become floats a block at a time."""
+    if node.op == "argument" and node.kind == "f" and BATCH in node.shape:
+        return Node("floats", (node, FLOAT_TYPE), node.shape, name=node.name, order=node.order)
+    return node
 
 
 def build(task: Task) -> Specialiser:
@@ -32,6 +42,8 @@ def build(task: Task) -> Specialiser:
     quiet = np.errstate(all="ignore")(code.run)
 
     def specialise(sizes: Mapping[str, int], dtype: Any) -> Kernel:
-        return partial(quiet, *code.bound(sizes, dtype))
+        kernel = partial(quiet, *code.bound(sizes, dtype))
+        vars(kernel)["casts_inputs"] = True
+        return kernel
 
     return specialise

@@ -88,6 +88,7 @@ class ArrayPrinter(NumberPrinter):
         # An unnamed array that is then overwritten has the name of what it becomes.
         becomes = {old: new for new, old in self.overwritten.items() if old.name is None}
         self.variables = {node: self.names.new(node.name) for node in function.parameters}
+        self.variables |= {n: self.variables[n.args[0]] for n in function.steps if n.op == "floats"}
         for statement in self.statements:
             for node in self.items.get(statement.node, {0: statement.node}).values():
                 chain = [node]

@@ -22,6 +22,10 @@ KEPT = 1 << 17  # entries in the arrays of zeros and ones that are kept between 
 
 
 def cast(a: Array, dtype: Any) -> Array:
+    return np.array(a, dtype)
+
+
+def floats(a: Array, dtype: Any) -> Array:
     return np.asarray(a, dtype)
 
 

@@ -285,21 +285,20 @@ class Arrays:
 
 def positions(library: Arrays, slot: Slot, count: int, floats: bool, array: Any) -> Any:
     """An array of labels or indices as integers, which must run from 0 to `count - 1`."""
-    whole = library.integers(array)
     ends = library.extremes(array)
-    if ends is None or (
-        0 <= ends[0] and ends[1] < count and not (floats and (whole != array).any())
-    ):
-        return whole
-    low, high = (end.item() if hasattr(end, "item") else end for end in ends)
+    if ends is None or (0 <= ends[0] and ends[1] < count):
+        whole = library.integers(array)
+        if ends is None or not floats or (whole == array).all():
+            return whole
+    low, high = map(float, ends)
     what = "indices" if slot.indexes else "labels"
-    if floats and (whole != array).any():
+    if floats and (array != array.round()).any():
         raise ArgumentError(
             f"{slot.name} has shape {tuple(array.shape)}, so it must hold integer {what}, but some"
             f" entries are not whole numbers (they run from {low:g} to {high:g})."
         )
     hint = f" They look 1-based: pass {slot.name} - 1." if low >= 1 and high == count else ""
     raise ArgumentError(
-        f"{slot.name} holds {what} from {low:g} to {high:g}, which is out of range: they must run"
-        f" from 0 to {count - 1}.{hint}"
+        f"{slot.name} holds {what} from {low:.0f} to {high:.0f}, which is out of range: they must"
+        f" run from 0 to {count - 1}.{hint}"
     )

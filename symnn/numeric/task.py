@@ -8,7 +8,8 @@ from ..equations.atoms import Tensor
 from ..equations.program import Program
 
 # Takes an array for each of a task's `arguments`; returns a new one for each of its `results`.
-# Every array has its tensor's `axes`, so a single sample comes as a batch of one.
+# Every array has its tensor's `axes`, so a single sample comes as a batch of one. A kernel with
+# the attribute `casts_inputs` gets per-sample arrays in their own type, to convert block by block.
 Kernel = Callable[..., Sequence[Any]]
 # The kernel for these named sizes (`BATCH` among them) and this float type; None leaves the work
 # to NumPy. It is asked once for each combination of shapes and types.
