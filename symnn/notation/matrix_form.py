@@ -16,10 +16,14 @@ from ..equations.errors import ModelError, choose
 from ..equations.nodes import entry
 from ..equations.scope import Scope
 from ..equations.system import Assumption
+from ..equations.text import statement_text
 from .forms.arrays import Axes, NoForm, subscripted
 from .forms.builder import Builder, tensor_node
 from .forms.products import with_unit
+from .forms.shifts import without_deltas
 from .forms.style import Style, is_gradient
+
+FORMS = ("matrix", "index")
 
 
 class Writer:
@@ -36,15 +40,19 @@ class Writer:
         With `per_sample`, a gradient that is wholly a sum over the samples shows one term.
         """
         if per_sample and is_gradient(tensor) and not tensor.per_sample:
-            terms = [None if body.has(BATCH) else _one_sample(body) for body in bodies]
+            terms = [None if body.has(BATCH) else one_sample(body) for body in bodies]
             bodies = bodies if None in terms else tuple(terms)
         own = tensor.indices[tensor.per_sample :]
-        if choose("form", form, ("matrix", "index")) == "matrix":
+        if choose("form", form, FORMS) == "matrix":
             steps = bool(own) and self.style.counts_steps(own[0], (entry(tensor), *bodies))
+            bodies = tuple(map(without_deltas, bodies))
             for shown in range(steps, min(2, max(len(own), 1 + steps))):
+                found = []
                 for variant in _unit_variants(bodies, own[shown:]):
                     with suppress(NoForm):
-                        return self._written(tensor, variant, shown, indexed=False)
+                        found.append(self._written(tensor, variant, shown, indexed=False))
+                if found:
+                    return min(found, key=lambda option: len(statement_text(option)))
         try:
             return self._written(tensor, bodies, len(own), indexed=True)
         except NoForm:
@@ -89,16 +97,16 @@ def _unit_variants(bodies: Sequence[Expr], axes: Axes) -> Iterator[Sequence[Expr
     yield bodies
 
 
-def _one_sample(expr: Expr) -> Expr | None:
+def one_sample(expr: Expr) -> Expr | None:
     """The term of which `expr` is the sum over the samples, if it is such a sum."""
     if isinstance(expr, Sum):
         body, indices = expr.open()
         sample = next((index for index in indices if index.size == BATCH), None)
-        term = _one_sample(body) if sample is None else substitute(body, {sample: SAMPLE})
+        term = one_sample(body) if sample is None else substitute(body, {sample: SAMPLE})
         return None if term is None else Sum.over(term, (i for i in indices if i != sample))
     if not (expr.is_Add or expr.is_Mul):
         return None
-    terms = list(map(_one_sample, expr.args))
+    terms = list(map(one_sample, expr.args))
     if terms.count(None) != (len(terms) - 1 if expr.is_Mul else 0):
         return None
     return expr.func(

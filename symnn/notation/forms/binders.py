@@ -25,6 +25,8 @@ _OF_MATRIX = {b.Det: "det", b.Inverse: "inv", b.PseudoInverse: "pinv"}
 def binder(builder: "Builder", node: b.Binder, axes: Axes) -> Array:
     """Any binder but a sum."""
     kind = type(node)
+    body, bound = node.open()  # sums inside it are regrouped, and must not capture its indices
+    node = kind(body, sympy.Tuple(*bound), node.args[2])
     free = tuple(index for index in axes if index in builder.labels(node.body))
     if kind in _OF_MATRIX:
         return _of_matrix(builder, node, free)
@@ -34,8 +36,8 @@ def binder(builder: "Builder", node: b.Binder, axes: Axes) -> Array:
         with suppress(NoForm):
             return reduction(builder, _REDUCTIONS[kind], node.body, node.bound, free)
     with builder.naming(node.bound, [node.body]) as declarations:
-        body = builder.array(node.body, free)
-    return Array(call(_REDUCTIONS[kind], body.node, *declarations), body.axes)
+        array = builder.array(body, free)
+    return Array(call(_REDUCTIONS[kind], array.node, *declarations), array.axes)
 
 
 def natural_order(body: Expr, indices: Axes) -> Axes:

@@ -19,7 +19,9 @@ from ...equations.binders import Binder, Sum, free_indices
 from ...equations.errors import ParseError
 from ...equations.nodes import Access, Apply, Compare, Delta, Inside, Partial, Where
 from ...equations.parser import parse_expression
+from ...equations.sizes import affine
 from ...equations.system import OBJECTIVE
+from ...equations.text import to_text
 from ...equations.traversal import tensors
 from . import binders, guards, picking, products
 from .arrays import Array, Axes, NoForm, call, elementwise, outer, squeezed, transposed
@@ -167,6 +169,8 @@ class Builder:
     def letter(self, index: Index, within: Sequence[Expr], first: str) -> str:
         """A letter for `index` that means nothing else here."""
         first = "t" + first if self.style.counts_steps(index, within) else first
+        if any(other.size == index.size and own == "t" for other, own in self.named.items()):
+            first = "s" + first
         letters = free_letters(self.style.taken, index.size, first)
         used = {*self.named.values(), *self.arguments}
         return next(letter for letter in letters if letter not in used)
@@ -186,12 +190,13 @@ class Builder:
     def _sum(self, total: Expr, axes: Axes) -> Array:
         if products.common_number(total) != 1:
             return products.product(self, [total], (), axes)
-        position = not tensors(total) and not total.has(Placeholder)
+        if not self.labels(total) and (form := affine(total)) and not total.is_number:
+            return Array(self._position(*form))
         terms = [(term, self.array(term, axes)) for term in total.args]
         for place, (term, array) in enumerate(terms):
             if is_negative(term) and not isinstance(array.node, s.Neg):  # x - (a - b)
                 terms[place] = (-term, array)
-        terms.sort(key=lambda pair: self.style.term_key(pair[0], pair[1].node, position))
+        terms.sort(key=lambda pair: self.style.term_key(pair[0], pair[1].node))
         arrays = [array for _, array in terms]
         nodes = [
             part
@@ -199,6 +204,18 @@ class Builder:
             for part in (array.node.terms if isinstance(array.node, s.Add) else (array.node,))
         ]
         return elementwise(s.Add(tuple(nodes)), arrays)
+
+    def _position(self, strides: Mapping[Index, Expr], offset: Expr) -> s.Node:
+        """`2 * t + k - 1`, `T - K + 1`: indices from the outermost, then sizes, then the number."""
+        number, sizes = offset.as_coeff_Add()
+        terms = [(sympy.factor(strides[i]), self._atom(i)) for i in self.named if i in strides]
+        nodes = [products.times(self.scalar(stride), letter) for stride, letter in terms]
+        nodes += sorted(map(self.scalar, sympy.Add.make_args(sizes) if sizes else ()), key=to_text)
+        nodes.sort(key=lambda node: isinstance(node, s.Neg))
+        if number:
+            leads = number > 0 and isinstance(nodes[0], s.Neg)
+            nodes.insert(0 if leads else len(nodes), self._atom(number))
+        return s.Add(tuple(nodes)) if len(nodes) > 1 else nodes[0]
 
     def _power(self, power: Expr, axes: Axes) -> Array:
         base, exponent = power.args

@@ -94,7 +94,7 @@ def contraction(builder: "Builder", piece: Piece, axes: Axes) -> Array:
     shifted = _shifted(piece)
     if not shifted:
         with suppress(NoForm):
-            return _by_axes(builder, piece, free, len(free) < len(axes))
+            return _by_axes(builder, piece, free)
     for named in dict.fromkeys((shifted or piece.bound[:1], piece.bound)):
         with suppress(NoForm):
             return _named(builder, "sum", piece, named, free)
@@ -116,14 +116,14 @@ def _shifted(piece: Piece) -> Axes:
     return tuple(i for i in piece.bound if any(i in group and len(group) > 1 for group in mixed))
 
 
-def _is_entrywise(builder: "Builder", piece: Piece, broadcast: bool) -> bool:
+def _is_entrywise(builder: "Builder", piece: Piece, broadcast: bool = False) -> bool:
     """Whether the sum is over a product of like arrays, and so is no matrix product."""
     labels = builder.labels(*piece.factors)
     full = [factor for factor in piece.factors if builder.labels(factor) == labels]
     return len(full) > 1 or len(full) == len(piece.factors) or (bool(full) and broadcast)
 
 
-def _by_axes(builder: "Builder", piece: Piece, free: Axes, broadcast: bool) -> Array:
+def _by_axes(builder: "Builder", piece: Piece, free: Axes) -> Array:
     plain = all(isinstance(factor, Access) for factor in piece.factors)
     nested = any(isinstance(factor, Sum) for factor in piece.factors)
     orders = {
@@ -134,9 +134,9 @@ def _by_axes(builder: "Builder", piece: Piece, free: Axes, broadcast: bool) -> A
     if not free and len(piece.factors) == 2 and len(piece.bound) == 1:
         reduces = not (plain or nested)
     elif not free and len(piece.bound) == 2 and len(piece.factors) == 2:
-        reduces = len(orders) == 1 and not nested and _is_entrywise(builder, piece, False)
+        reduces = len(orders) == 1 and not nested and _is_entrywise(builder, piece)
     else:
-        reduces = _is_entrywise(builder, piece, broadcast)
+        reduces = _is_entrywise(builder, piece)
     if reduces:
         with suppress(NoForm):
             return reduction(builder, "sum", piece.body, piece.bound, free)

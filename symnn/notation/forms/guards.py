@@ -7,9 +7,9 @@ import sympy
 from sympy import Expr
 
 from ...equations import syntax as s
-from ...equations.atoms import SAMPLE, Index, fresh_index
-from ...equations.binders import Inverse, Sum, free_indices, substitute
-from ...equations.functions import FUNCTIONS, log, log1p
+from ...equations.atoms import SAMPLE, Index, Placeholder, fresh_index
+from ...equations.binders import Inverse, PseudoInverse, Sum, free_indices, substitute
+from ...equations.functions import FUNCTIONS
 from ...equations.nodes import Access, Apply, Inside, Where
 from ...equations.sizes import affine, at_most, extremes
 from ...equations.traversal import subexpressions
@@ -76,6 +76,8 @@ def _is_implied(builder: "Builder", guard: Expr, then: Expr, otherwise: Expr) ->
     def vanishes(expr: Expr) -> bool:
         if isinstance(expr, Access):
             return outside(expr) == 0
+        if expr == 0:
+            return True
         if isinstance(expr, Where):
             return vanishes(expr.args[1]) and vanishes(expr.args[2])
         if isinstance(expr, Sum):
@@ -86,21 +88,23 @@ def _is_implied(builder: "Builder", guard: Expr, then: Expr, otherwise: Expr) ->
 
     if isinstance(then, Access):
         return outside(then) == otherwise
-    return otherwise == 0 and vanishes(then) and _stays_finite(then, free_indices(position))
+    return otherwise == 0 and vanishes(then) and stays_finite(then, free_indices(position))
 
 
-def _stays_finite(expr: Expr, moving: frozenset[Index]) -> bool:
-    """Whether `expr` is still a number if its reads that depend on `moving` give 0."""
+def stays_finite(expr: Expr, moving: frozenset[Index] | None = None) -> bool:
+    """Whether `expr` is a number whatever its reads give; or those that depend on `moving`."""
     for part in subexpressions(expr):
         if isinstance(part, Apply):
-            function = part.function.derivative(0)
-            safe = function not in (log, log1p) and FUNCTIONS.get(function.name) == function
-            safe = safe or function.definition is None and function != log
+            definition = part.function.definition
+            safe = part.function.name in FUNCTIONS or definition is None or stays_finite(definition)
+            safe = safe and part.function.name not in ("log", "log1p")
         elif part.is_Pow:
-            safe = part.exp.is_Integer and part.exp > 0
+            safe = not part.base.has(Access, Placeholder) or (part.exp.is_Integer and part.exp > 0)
         else:
-            safe = not isinstance(part, Inverse) and not part.is_infinite
-        if part.is_infinite or not (safe or moving.isdisjoint(free_indices(part))):
+            safe = not isinstance(part, Inverse | PseudoInverse)
+        if part in (sympy.oo, -sympy.oo):
+            return False
+        if not safe and (moving is None or not moving.isdisjoint(free_indices(part))):
             return False
     return True
 

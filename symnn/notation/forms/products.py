@@ -11,14 +11,15 @@ from sympy import Expr
 
 from ...equations import syntax as s
 from ...equations.atoms import Index, fresh_index
-from ...equations.binders import Sum, substitute
-from ...equations.nodes import Access, Delta
+from ...equations.binders import Sum, free_indices, substitute
+from ...equations.nodes import Access, Delta, Partial
 from ...equations.sizes import is_size
 from ...equations.text import number_text
 from ...equations.traversal import tensors, transform
 from . import contractions
 from .arrays import Array, Axes, NoForm, call, elementwise, is_call, joined, matmul, outer
 from .contractions import Piece, pieces
+from .style import is_gradient
 
 if TYPE_CHECKING:
     from .builder import Builder
@@ -64,7 +65,7 @@ def product(builder: "Builder", factors: Sequence[Expr], bound: Axes, axes: Axes
             return product(builder, relabelled, (*bound, unit), axes)
     scale, found = _scale(builder, found)
     arrays: list[tuple[Piece, Array]] = []
-    for piece in sorted(found, key=lambda p: sorted(t.name for t in tensors(p.expr))):
+    for piece in sorted(found, key=lambda p: sorted(t.name for t in tensors(p.body))):
         count = contractions.count(piece)
         if count not in (1, 2) and (scale.as_numer_denom()[1] / count).as_numer_denom()[1] == 1:
             if mean := contractions.mean(builder, piece, axes):
@@ -79,7 +80,8 @@ def _opened(piece: Piece) -> Iterator[Piece]:
     """`piece`, with each factor outside of every sum that it does not depend on."""
     (first, *others) = piece.factors
     if not others and isinstance(first, Sum):
-        for part in pieces([first.body], (*piece.bound, *first.bound)):
+        body, bound = first.open()
+        for part in pieces([body], (*piece.bound, *bound)):
             yield from _opened(part)
     else:
         yield piece
@@ -159,7 +161,7 @@ def _with_rows(
     if eye and both == eye and (rows or columns):
         entries = substitute(sympy.Mul(*(p.expr for p in (*rows, *columns))), {column: row})
         whole = Array(call("diag", builder.exact(entries, (row,)).node), axes)
-    elif not spread:
+    elif not spread and (both or not columns or all(map(_is_column, rows))):
         return _written(builder, scale, arrays)
     elif not both:
         whole = outer(vector(rows, row), vector(columns, column))
@@ -167,6 +169,10 @@ def _with_rows(
         rest = builder.exact(sympy.Mul(*(piece.expr for piece in (*both, *columns))), axes)
         whole = matmul(Array(call("diag", vector(rows, row).node), (row, row)), rest)
     return _written(builder, scale, [*scalars, (None, whole)])
+
+
+def _is_column(piece: Piece) -> bool:
+    return any(1 in tensor.shape[1:] for tensor in tensors(piece.body))
 
 
 def _spreads(array: Array) -> bool:
@@ -184,7 +190,11 @@ def _written(
             return (2,)
         trails = is_call(array.node, "sum", "mean", "batch_sum", "batch_mean") and plain
         group = 3 if trails else int(bool(array.axes) and None not in array.axes)
-        return group, builder.style.factor_key(piece.expr, array.node)
+        return (
+            group,
+            _letter_order(builder, piece),
+            builder.style.factor_key(piece.expr, array.node),
+        )
 
     plain = all(piece and not array.chain for piece, array in arrays)
     number, above, below = _coefficient(builder, scale)
@@ -197,6 +207,24 @@ def _written(
     node = joined("*", above)
     node = s.Binary("/", node, joined("*", below)) if below else node
     return elementwise(s.Neg(node) if number < 0 else node, (array for _, array in arrays))
+
+
+def _letter_order(builder: "Builder", piece: Piece) -> int:
+    """In index form, factors follow the left side's indices: `(p[k] - y[k]) * x[i]`."""
+    first = piece.factors[0]
+    indices = free_indices(piece.expr) - {builder.sample}
+    if (
+        not builder.indexed
+        or not indices
+        or (isinstance(first, Access) and is_gradient(first.tensor))
+    ):
+        return -1
+    last = len(builder.free)
+    if not tensors(first) or isinstance(first, Partial):
+        return last
+    return max(
+        (place for place, index in enumerate(builder.free) if index in indices), default=last
+    )
 
 
 def _coefficient(builder: "Builder", scale: Expr) -> tuple[Fraction, list[s.Node], list[s.Node]]:

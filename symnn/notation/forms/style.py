@@ -9,8 +9,8 @@ import sympy
 from sympy import Expr
 
 from ...equations import syntax as s
-from ...equations.atoms import Constant, Index, Tensor
-from ...equations.binders import Binder, Sum, accesses, free_indices
+from ...equations.atoms import Index, Placeholder, Tensor
+from ...equations.binders import Sum, accesses, free_indices
 from ...equations.nodes import Access, Apply, Compare, Delta, Inside, Partial, Where
 from ...equations.program import blocks
 from ...equations.scope import Scope
@@ -20,7 +20,7 @@ from ...equations.traversal import subexpressions, tensors
 
 # `l` is left for layers and `n` for samples.
 _LETTERS = "ijkmpqrsuvabcd"
-_SIZE_LETTERS = "cdhijkmpqrstv"
+_SIZE_LETTERS = frozenset("cdhijkmopqrstv")
 _Signature = frozenset[tuple[bool, frozenset[Tensor]]]
 
 
@@ -111,20 +111,17 @@ class Style:
         names = sorted(tensor.name for tensor in tensors(expr))
         return expr.as_base_exp()[0].as_coeff_Add()[0] != 0, len(names), names
 
-    def term_key(self, term: Expr, node: s.Node, position: bool) -> tuple[object, ...]:
-        """Orders a sum: `p - y`, `W @ x + b`, `1 + exp(u)`, `v + eps`; `t + 1` as a `position`."""
+    def term_key(self, term: Expr, node: s.Node) -> tuple[object, ...]:
+        """Orders a sum: `p - y`, `W @ x + b`, `1 + exp(u)`, `v + eps`."""
         read = tensors(term)
-        if term.is_Number:
-            kind = 4 if position else 0
-        elif not read:
-            kind = 1 if free_indices(term) or not (position or term.atoms(Constant)) else 3
+        if not read:
+            kind = 0 if term.is_Number else 1 if free_indices(term) or term.has(Placeholder) else 3
         else:
             kind = 1 if any(map(self._varies, read)) else 2
         count = sum(isinstance(part, s.Name) for part in s.walk(node))
-        weight = -count if kind == 2 or (position and kind == 1) else count
         weighted = kind == 1 and not any(map(is_gradient, read)) and self._is_weighted_sum(term)
-        text = to_text(node)
-        order = sorted(map(self._place, read))
+        text, order = to_text(node), sorted(map(self._place, read))
+        weight = -count if kind == 2 else count
         return is_negative(term), kind, not weighted, weight, order, len(text), text
 
     def _is_weighted_sum(self, term: Expr) -> bool:
@@ -139,11 +136,12 @@ class Style:
         elif isinstance(base, Access):
             kind = 3 if is_gradient(base.tensor) else 4
         elif isinstance(base, Apply | Compare | Delta | Inside | Where | Partial):
-            kind = 5
+            kind = 6
+        elif base.is_Add:
+            kind = 5 if base.as_coeff_Add()[0] != 0 else 7
         else:
-            kind = 7 if isinstance(base, Binder) else 6
-        one_minus = base.is_Add and base.as_coeff_Add()[0] != 0
-        return kind, not one_minus, sorted(map(self._place, read)), to_text(node)
+            kind = 8
+        return kind, sorted(map(self._place, read)), to_text(node)
 
     def _varies(self, tensor: Tensor) -> bool:
         return tensor.per_sample or tensor in self.scope.program or is_gradient(tensor)
