@@ -37,7 +37,7 @@ from ..equations.rewriting import (
     transparent,
     without,
 )
-from ..equations.traversal import subexpressions
+from ..equations.traversal import fill, subexpressions
 from ..equations.values import is_condition
 
 _CLUES = (fn.exp, fn.log, fn.log1p, fn.erf, fn.sinh, fn.sigmoid, fn.softplus)
@@ -51,7 +51,8 @@ Exponential = tuple[Expr, Expr]
 
 def recognise(expr: Expr, definitions: Program) -> Expr:
     """`expr` with its spelled-out functions named; `expr` itself if it has none."""
-    return _Recogniser(definitions).rewrite(expr)
+    found = _Recogniser(definitions).rewrite(expr)
+    return expr if found == expr else found
 
 
 def recognised(program: Program) -> dict[Tensor, Expr]:
@@ -135,9 +136,9 @@ class _Recogniser:
 
     def _binomial(self, expr: Expr) -> tuple[Exponential, Exponential] | None:
         """`expr` as a sum of two unmasked exponentials; a constant one comes second."""
-        expr = self._through(expr, sympy.Add, fn.expm1)
-        if is_kind(expr, fn.expm1):
-            return (ONE, expr.arguments[0]), (-ONE, ZERO)
+        expr = self._through(expr, sympy.Add, fn.expm1, fn.sinh, fn.cosh)
+        if any(is_kind(expr, function) for function in (fn.expm1, fn.sinh, fn.cosh)):
+            expr = fill(expr.function.definition, expr.arguments)
         if len(terms(expr)) != 2:
             return None
         first, second = map(self._exponential, expr.args)
@@ -178,17 +179,18 @@ class _Recogniser:
     # The rewrites.
 
     def _reciprocal(self, power: Expr) -> Expr:
-        """`1/(1 + exp(-u)) = sigmoid(u)`."""
+        """`1/(1 + exp(-u)) = sigmoid(u)`, `1/sum(exp(z - z[k])) = softmax(z)[k]`."""
         if power.exp.is_Integer and power.exp < 0:
             match self._pair(power.base):
                 case c, u, 0:
                     return (self._call(fn.sigmoid, -u) / c) ** -power.exp
-        return power
+        total = self._log_of_total(power.base) if power.exp == -1 else None
+        return (total and self._over_total(ONE, total)) or power
 
     def _logarithm(self, expr: Expr) -> Expr | None:
         """`log(1 + exp(u)) = softplus(u)`, `log(sum(exp(z))) = logsumexp(z)`."""
         match self._pair(expr):
-            case 1, u, v:
+            case 1, u, v if u != -v:
                 return v + fn.softplus(u - v)
         return self._log_of_total(expr)
 
@@ -201,7 +203,7 @@ class _Recogniser:
             if power < 0:
                 found = self._over(rest, base, -int(power))
             elif (u := argument(base, fn.sigmoid, self.definitions)) is not None:
-                found = self._over_pair(rest, -u, ZERO, int(power), named=True)
+                found = self._over_pair(rest, -u, ZERO, int(power))
             else:
                 found = None
             if found is not None:
@@ -211,20 +213,15 @@ class _Recogniser:
     def _over(self, top: Expr, bottom: Expr, power: int) -> Expr | None:
         """`top / bottom**power`, if that holds a named function."""
         if pair := self._pair(bottom):
-            return self._over_pair(top / pair[0] ** power, pair[1], pair[2], power, named=False)
-        if power > 1:
-            return None
-        if (u := argument(bottom, fn.cosh, self.definitions)) is not None:
-            odd = [f for f in factors(top) if argument(f, fn.sinh, self.definitions) == u]
-            return without(top, odd[0]) * fn.tanh(u) if odd else None
-        total = self._log_of_total(bottom)
+            return self._over_pair(top / pair[0] ** power, pair[1], pair[2], power)
+        total = self._log_of_total(bottom) if power == 1 else None
         return None if total is None else self._over_total(top, total)
 
-    def _over_pair(self, top: Expr, u: Expr, v: Expr, power: int, named: bool) -> Expr | None:
+    def _over_pair(self, top: Expr, u: Expr, v: Expr, power: int) -> Expr | None:
         """`top / (exp(u) + exp(v))**power` in sigmoids or a `tanh`."""
         for exponent, rest in self._exponents(top):
-            for count in range(named, power + 1):
-                if exponent == count * u + (power - count) * v and (exponent != 0 or not named):
+            for count in range(power + 1):
+                if exponent == count * u + (power - count) * v != 0:
                     up, down = self._call(fn.sigmoid, u - v), self._call(fn.sigmoid, v - u)
                     return rest * up**count * down ** (power - count)
         for factor in factors(top):
@@ -258,6 +255,9 @@ class _Recogniser:
         return product
 
     def _sum(self, total: Expr) -> Expr:
+        match self._binomial(total):
+            case (c, u), (other, v) if u == -v and other in (c, -c):
+                return 2 * c * (fn.cosh if c == other else fn.sinh)(u)
         constant = total.as_coeff_Add()[0]
         for term in terms(total):
             c, atom = term.as_coeff_Mul()

@@ -31,12 +31,21 @@ class Products:
         self.definitions = definitions
         self._is_logarithmic = cache(self._logarithmic)
         self._factors = cache(self._expanded)
-        self._join = rewriter(self._binary_entropy, lambda node: is_kind(node, fn.softplus))
+        self._share = rewriter(self._shared, self._is_logistic)
         self._guard = rewriter(self._rule, self._wanted)
 
     def rewrite(self, expr: Expr) -> Expr:
         """`expr`, with its products made safe."""
-        return self._guard(self._join(expr))
+        return self._guard(self._share(expr))
+
+    def _is_logistic(self, node: Expr) -> bool:
+        return is_kind(node, fn.softplus) or is_kind(node, fn.sigmoid)
+
+    def _shared(self, node: Expr) -> Expr:
+        """Joins the functions of `u` and of `-u`, which one kernel can compute."""
+        if node.is_Add:
+            return self._binary_entropy(node)
+        return self._slope(node) if node.is_Mul else node
 
     def _wanted(self, node: Expr) -> bool:
         return node.is_Mul and any(
@@ -46,14 +55,14 @@ class Products:
         )
 
     def _rule(self, node: Expr) -> Expr:
-        for rule in (self._slope, self._unchosen, self._weighted_log, self._decayed):
+        for rule in (self._unchosen, self._weighted_log, self._decayed):
             node = rule(node) if node.is_Mul else node
         return node
 
     def _slope(self, product: Expr) -> Expr:
-        """`sigmoid(u)*sigmoid(-u)` has a kernel of its own."""
+        """`sigmoid(u)*sigmoid(-u)` has a kernel of its own, also if one of them is in a sum."""
         found: dict[Expr, tuple[Expr, Expr]] = {}
-        for factor in product.args:
+        for factor in factors(product):
             base, power = factor.as_base_exp()
             u = argument(base, fn.sigmoid, self.definitions)
             if u is not None and power.is_Integer and power > 0:
@@ -62,12 +71,17 @@ class Products:
                     product *= (sigmoid_slope(unsigned(u)) / base / other) ** min(power, times)
                 else:
                     found[u] = base, power
+        for u, (base, _) in found.items():
+            for total in (factor for factor in factors(product) if factor.is_Add):
+                if base in factors(product) and any(fn.sigmoid(-u) in t.args for t in total.args):
+                    joined = sympy.Add(*(self._slope(base * term) for term in total.args))
+                    return without(product, base, total) * joined
         return product
 
     def _binary_entropy(self, total: Expr) -> Expr:
         """`(1 - y)*softplus(u) + y*softplus(-u) = ((u >= 0) - y)*u + softplus(-abs(u))`."""
         found: dict[Expr, tuple[Expr, Expr]] = {}
-        for term in total.args if total.is_Add else ():
+        for term in total.args:
             for call in (factor for factor in factors(term) if is_kind(factor, fn.softplus)):
                 found[call.arguments[0]] = term, without(term, call)
         for u, (term, weight) in found.items():
@@ -128,15 +142,14 @@ class Products:
     def _decayed(self, product: Expr) -> Expr:
         """In `u**2 * exp(-u**2)` the exponential is 0 long before the power overflows."""
         number = product.as_coeff_Mul()[0]
-        for factor in product.args:
-            decaying = filter(_decays, self._factors(factor, REACH))
-            inner = {access for part in decaying for access in accesses(part)}
-            growing = [f for f in product.args if f != factor and _grows(f, inner)]
-            if growing and (len(growing) > 1 or _has_power(growing[0]) or abs(number) > 1):
-                own = sympy.Mul(number, factor, *growing)
-                guarded = Where(Compare("==", factor, 0), 0, own)
-                return without(product, number, factor, *growing) * guarded
-        return product
+        parts = {f: list(filter(_decays, self._factors(f, REACH))) for f in product.args}
+        inner = {access for own in parts.values() for part in own for access in accesses(part)}
+        growing = [f for f in product.args if not parts[f] and _grows(f, inner)]
+        if not growing or (len(growing) == 1 and not _has_power(growing[0]) and abs(number) <= 1):
+            return product
+        small = sympy.Mul(*(factor for factor in product.args if parts[factor]))
+        own = sympy.Mul(number, small, *growing)
+        return without(product, *factors(own)) * Where(Compare("==", small, 0), 0, own)
 
 
 def _decays(factor: Expr) -> bool:

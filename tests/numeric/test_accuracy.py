@@ -51,7 +51,8 @@ SPELLED = {
     "y = 1/(1 + exp(-x))": sigmoid,
     "e = exp(x)\nd = 1 + e\ny = e/d": sigmoid,
     "y = (1 + tanh(x/2))/2": sigmoid,
-    "p = sigmoid(x)\ny = 1 - p": lambda u: sigmoid(-u),
+    "p = sigmoid(x)\ny = (1 - p)**2": lambda u: sigmoid(-u) ** 2,
+    "y = 4/(exp(x) + exp(-x))**2": lambda u: mp.sech(u) ** 2,
     "p = sigmoid(x)\ny = p - p**2": lambda u: sigmoid(u) * sigmoid(-u),
     "y = log(1 + exp(x))": softplus,
     "y = max(x, 0) + log(1 + exp(-abs(x)))": softplus,
@@ -114,7 +115,8 @@ def differences(function, u):
 def test_activations_and_two_derivatives(text, backend, dtype):
     f, x = compiled(text, backend), np.array(POINTS, dtype)
     ones = np.ones_like(x)
-    values, slopes, curvatures = zip(*(differences(ACTIVATIONS[text], u) for u in exact(x)))
+    rows = [differences(ACTIVATIONS[text], u) for u in exact(x)]
+    values, slopes, curvatures = zip(*rows, strict=True)
     assert_accurate(f.forward({}, x), values, dtype)
     assert_accurate(f.grad({}, x, upstream=ones)["x"], slopes, dtype)
     assert_accurate(f.hvp({}, {"x": ones}, x, upstream=ones)["x"], curvatures, dtype)
