@@ -1,6 +1,7 @@
 """Each activation function, with its derivative and a plot."""
 
 from collections.abc import Iterator
+from fractions import Fraction
 
 from sympy import Expr
 
@@ -71,8 +72,9 @@ def _scalar(page: Typesetter, formula: Expr, users: list[Tensor], figures: bool)
     names += [page.free_name(f"v_{k}") for k in range(1, len(formula.atoms(Placeholder)))]
 
     def latex(expr: Expr) -> str:
-        node: s.Node = page.writer.expression(expr, arguments=tuple(names))
-        return page.printer.latex(node, scalars=tuple(names))
+        # As one side of a statement, a comparison prints as the number that it is.
+        sides = s.Number(Fraction(0)), page.writer.expression(expr, arguments=names)
+        return page.printer.sides(s.Statement(sides), scalars=names)[1]
 
     named = isinstance(formula, Apply) and formula.function not in PRIMITIVES
     function = formula.function if named else Function.named("f", formula)
@@ -93,7 +95,13 @@ def _scalar(page: Typesetter, formula: Expr, users: list[Tensor], figures: bool)
     built_in = function in ACTIVATIONS and key in say
     sentences = [say("activations.use", function=Math(label), users=page.listed(users))]
     yield Paragraph(
-        say.joined([*sentences, say(key) if built_in else (), say("activations.formulas")])
+        say.joined(
+            [
+                *sentences,
+                say(key) if built_in else (),
+                say("activations.formulas" if named else "activations.derivative"),
+            ]
+        )
     )
     yield page.display(equations)
     abstract = any(

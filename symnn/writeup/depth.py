@@ -40,10 +40,10 @@ def _layers(page: Typesetter) -> list[_Layer]:
     for tensor in computed(page):
         if (number := split_name(tensor.name)[1]) is not None:
             numbered.setdefault(number, []).append(tensor)
-    found, all_params = [], set(page.system.params)
+    found, order = [], {tensor: place for place, tensor in enumerate(page.system.params)}
     for number, defined in numbered.items():
         read = dict.fromkeys(x for t in defined for x in tensors(page.system.program[t]))
-        params = tuple(tensor for tensor in read if tensor in all_params)
+        params = tuple(sorted(order.keys() & read, key=order.__getitem__))
         outside = [tensor for tensor in read if tensor not in (*params, *defined)]
         own = all(
             abs((split_name(p.name)[1] or 0) - number) <= 1 and p.name[-1].isdigit() for p in params
@@ -169,10 +169,12 @@ def depth_section(page: Typesetter) -> Iterator[Block]:
     forward = [
         e for k, t in enumerate(own) for e in every(generic.forward(t, "matrix"), k >= reaching)
     ]
-    start = generic.symbol(system.inputs[0]).replace(f"({_HERE - 1})", f"({first - 1})")
+    source = generic.symbol(system.inputs[0]).replace(f"({_HERE - 1})", f"({first - 1})")
     yield Heading(1, say("depth.heading"))
     sentences = [say("depth.stack", number=layer.number, first=first, L=Math("L"))]
-    sentences.append(say("depth.input", input=Math(f"{start} = {page.symbol(layers[0].incoming)}")))
+    sentences.append(
+        say("depth.input", input=Math(f"{source} = {page.symbol(layers[0].incoming)}"))
+    )
     if any(f"{f}(" in line for line in forms[layer]):
         sentences.append(
             say("depth.activation", f=Math(generic.printer.symbols.function(f).whole()))
@@ -183,8 +185,13 @@ def depth_section(page: Typesetter) -> Iterator[Block]:
     errors = [g for g in gradients if generic.primal[g] in own]
     yield Paragraph(say("depth.backward", l=Math("l"), next=Math("l+1")))
     yield generic.display([e for gradient in errors for e in every(generic.result(gradient), 1)])
-    weights = [gradient_of(system.tensor(_name(layer, t, _HERE))) for t in layer.params]
-    weights.sort(key=list(gradients).index)
+    names = {_name(layer, tensor, _HERE) for tensor in layer.params}
+    weights = [gradient_of(tensor) for tensor in system.params if tensor.name in names]
     yield Paragraph(say("depth.parameters"))
     yield generic.display([e for gradient in weights for e in every(generic.result(gradient), 0)])
     yield Paragraph(say("depth.closing", L=Math("L")))
+    last = layers[-1]
+    start = gradient_of(last.defined[:reaching][-1])
+    if forms[last][:reaching] == commonest[:reaching] and start in page.derivation.named:
+        yield Paragraph(say("depth.start"))
+        yield page.display([equation.general("L") for equation in page.result(start)])

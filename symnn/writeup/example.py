@@ -100,7 +100,13 @@ class _Example:
         if statement is not None and (filled := self.filled(tensor, statement)):
             rights.append(filled)
         rights += filter(None, [self.value(tensor)])
-        return replace(formula, rights=tuple(dict.fromkeys(rights)))
+        lines: list[str] = []
+        for right in dict.fromkeys(rights):
+            if lines and width(f"{formula.left} = {lines[-1]} = {right}") <= self.page.room:
+                lines[-1] += f" = {right}"
+            else:
+                lines.append(right)
+        return replace(formula, rights=tuple(lines))
 
     def filled(self, tensor: Tensor, statement: s.Statement) -> str | None:
         program = self.gradients if tensor in self.gradients else self.page.system.program

@@ -96,17 +96,15 @@ def _written_out(page: Typesetter) -> Iterator[Block]:
         t for t in computed(page) if any(len(x.shape) == 2 for x in params & {*tensors(program[t])})
     ]
     shown: dict[Tensor, None] = {}
-    for place, tensor in enumerate(reading[: 2 if len(reading) <= 2 else 1]):
+    for place, tensor in enumerate(
+        reading[: 2 if len(reading) == 2 and page.system.spec.mlp else 1]
+    ):
         read = sorted(tensors(program[tensor]), key=lambda x: (-len(x.shape), x in params, x.name))
-        shown |= dict.fromkeys(x for x in read if x in params or not place)
+        shown |= dict.fromkeys(x for x in read if x in params or not (place or x.shape[1:]))
     lines: list[str] = []
     for tensor in [t for t in shown if len(t.shape) in (1, 2) and t.name.isidentifier()][:6]:
         item = rf"{page.symbol(tensor)} \equiv {written_out(page, tensor)}"
-        if (
-            lines
-            and len(tensor.shape) == 1
-            and width(joined := rf"{lines[-1]}, \quad {item}") <= page.room
-        ):
+        if lines and width(joined := rf"{lines[-1]}, \quad {item}") <= page.room:
             lines[-1] = joined
         elif width(item) <= page.room:
             lines.append(item)
@@ -128,8 +126,8 @@ def batch_equations(page: Typesetter, bodies: dict[Tensor, Expr]) -> list[Equati
 
 
 def _batch(page: Typesetter) -> Iterator[Block]:
-    bodies = {t: page.derivation.forward[t] for t in computed(page) if t.per_sample and t.shape}
+    bodies = {t: page.derivation.forward[t] for t in computed(page) if t.per_sample}
     if equations := batch_equations(page, bodies):
         count = Math(page.printer.symbols.batch_size)
-        yield Paragraph(page.say("forward.batch", N=count, ones=Math(r"\mathbf{1}")))
+        yield Paragraph(page.say("forward.batch", N=count))
         yield page.display(equations)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from sympy import Expr
 
 from ..calculus.steps import Step
-from ..equations.atoms import Tensor, gradient_of
+from ..equations.atoms import Tensor, gradient_of, total_gradient_of
 from ..equations.program import blocks, dependents
 from ..equations.traversal import tensors
 from ..notation.forms.builder import tensor_node
@@ -30,21 +30,41 @@ def reason(page: Typesetter, step: Step) -> Text:
 def chain(page: Typesetter, gradient: Tensor) -> list[Equation]:
     """The steps to a gradient, in index form. One that changes nothing in print is left out."""
     steps = page.derivation.steps_of(gradient)
+    notes = [reason(page, step) for step in steps]
+    if len(steps) > 1 and _has_side_paths(page, steps[0]):
+        steps, notes = (
+            steps[1:],
+            [page.say("reason.both", first=notes[0], then=notes[1]), *notes[2:]],
+        )
     if not steps:
         return []
-    notes = tuple(reason(page, step) for step in steps)
-    *parts, whole = page.derived(gradient, [step.after for step in steps], "index", notes)
+    *parts, whole = page.derived(gradient, [step.after for step in steps], "index")
     before = (whole.left, *whole.rights)
-    kept = [place for place, right in enumerate(whole.rights) if right != before[place]]
-    rights, notes = tuple(whole.rights[k] for k in kept), tuple(notes[k] for k in kept)
-    return [*parts, Equation(whole.left, rights, notes)] if kept else []
+    shown = [place for place, right in enumerate(whole.rights) if right != before[place]]
+    rights = tuple(whole.rights[place] for place in shown)
+    return [*parts, Equation(whole.left, rights, tuple(notes[k] for k in shown))] if shown else []
+
+
+def _has_side_paths(page: Typesetter, step: Step) -> bool:
+    """Whether a derivative in the chain rule holds fixed a tensor that moves with its variable.
+
+    In print it would look like the whole derivative, as in dE/dW = dE/dW + ..., and be false.
+    """
+    tensor, forward = page.primal[step.target], page.derivation.forward
+    reading = page.readers[tensor]
+    if step.rule != "chain rule" or (len(reading) == 1 and not page.system.scope.initials):
+        return False
+    moving = dependents(forward, reading)
+    return any(
+        not moving.isdisjoint(tensors(forward[reader])) for reader in reading if reader in page.felt
+    )
 
 
 def _derived(page: Typesetter) -> list[Tensor]:
     """The gradients that the results rest on, each parameter's as early as it can be found."""
     forward, system = page.derivation.forward, page.system
     wanted = [page.primal[gradient] for gradient in page.derivation.named]
-    moving = dependents(forward, wanted) & page.felt
+    moving = dependents(forward, wanted) & page.felt - {system.loss}
     gradients = [g for g in page.derivation.gradients if page.primal[g] in moving]
     place = {page.primal[gradient]: number for number, gradient in enumerate(gradients)}
 
@@ -72,6 +92,11 @@ def backward_section(page: Typesetter, with_steps: bool) -> Iterator[Block]:
     if system.upstream is not None:
         given = Math(page.symbol(system.upstream))
         opening.append(say("backward.upstream", upstream=given, E=page.objective))
+    if any(block.step for block in blocks(kept(page))):
+        opening.append(say("backward.recurrent"))
+    if system.scope.initials.get(system.output.name) and system.upstream is not None:
+        total = Math(page.symbol(total_gradient_of(system.output)))
+        opening += [say("backward.total", total=total)] * with_steps
     if system.inputs and system.params:
         opening.append(say("backward.samples", n=Math(page.printer.symbols.sample)))
     yield Paragraph(say.joined(opening))
@@ -97,7 +122,7 @@ def _error_terms(page: Typesetter) -> Iterator[Block]:
 
 
 def _each_gradient(page: Typesetter) -> Iterator[Block]:
-    say, gradients = page.say, _derived(page)
+    say, gradients, named = page.say, _derived(page), set(page.derivation.named)
     owner = {page.result(gradient)[-1]: gradient for gradient in gradients}
     groups = {owner[group[0]]: group for group in alike(owner)}
     fold = any(len(group) > WRITTEN_OUT for group in groups.values())
@@ -115,10 +140,10 @@ def _each_gradient(page: Typesetter) -> Iterator[Block]:
         steps = chain(page, gradient)
         yield Paragraph(_lead(page, gradient))
         yield page.display(steps or result)
-        if fold and len(groups[gradient]) > 1:
+        if fold and gradient in named and len(groups[gradient]) > 1:
             yield Paragraph(say("backward.like_layers"))
             yield page.display([*result[:-1], for_all(groups[gradient])])
-        elif steps and result[-1].left != steps[-1].left:
+        elif steps and gradient in named and result[-1].left != steps[-1].left:
             yield Paragraph(say("backward.matrix"))
             yield page.display(result)
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import sympy
 from sympy import Expr
 
-from ..equations import syntax as s
 from ..equations.atoms import BATCH, SAMPLE, Index, Tensor
 from ..equations.binders import Softmax, Sum
 from ..equations.functions import log, sigmoid
@@ -105,24 +104,21 @@ def loss_section(page: Typesetter) -> Iterator[Block]:
 
 
 def _from_likelihood(page: Typesetter, found: Likelihood, opening: list[Text]) -> Iterator[Block]:
-    say, printer = page.say, page.printer
-    # An equation with the product's indices as its own gives all parts the same letters.
-    carrier = Tensor("P", (index.size for index in found.indices), per_sample=True)
-    parts = [part for pair in found.factors for part in pair]
-    left, *nodes = page.writer.statement(carrier, *parts, form="index").sides
-    powers = [s.Binary("**", q, c) for q, c in zip(nodes[::2], nodes[1::2], strict=True)]
-    product = printer.latex(powers[0] if len(powers) == 1 else s.Binary("*", *powers))
-    for item, index in zip(getattr(left, "items", ()), found.indices, strict=True):
-        product = rf"\prod_{{{printer.latex(item)}=1}}^{{{printer.size(index.size)}}} {product}"
+    say = page.say
+    scalar = Tensor("P", (), per_sample=True)
+    # The language has no product over an index, so a sum is printed and its sign exchanged.
+    powers = Sum.over(sympy.Mul(*(q**c for q, c in found.factors)), found.indices)
+    statement = page.writer.statement(scalar, powers, form="index")
+    product = page.printer.latex(statement.sides[1]).replace(r"\sum", r"\prod")
     chance, count = found.factors[0]
     given = needed(page.derivation.forward, [chance.tensor]).intersection(page.system.inputs)
     data = ", ".join(page.symbol(tensor) for tensor in page.system.inputs if tensor in given)
     target = ", ".join(map(page.symbol, tensors(count)))
     probability = rf"\Pr({target} \mid {data})" if data else rf"\Pr({target})"
-    slots = {"chance": Math(printer.latex(nodes[0])), "count": Math(printer.latex(nodes[1]))}
+    slots = {"chance": page.listed([chance.tensor]), "count": page.listed(tensors(count))}
     yield Paragraph(say.joined([*opening, say(f"likelihood.{found.kind}", **slots)]))
     yield page.display([Equation(probability, (product,))])
     yield Paragraph(say("likelihood.logarithm"))
     logarithm = -Sum.over(sympy.Add(*(c * log(q) for q, c in found.factors)), found.indices)
-    *named, last = page.derived(Tensor("P", (), per_sample=True), [logarithm], "index")
-    yield page.display([*named, Equation(rf"-\log {probability}", last.rights)])
+    terms = page.printer.latex(page.writer.statement(scalar, logarithm, form="index").sides[1])
+    yield page.display([Equation(rf"-\log {probability}", (terms,))])

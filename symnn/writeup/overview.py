@@ -1,10 +1,10 @@
 """The first section: a picture of the model, its symbols, and the conventions."""
 
+import re
 from collections.abc import Hashable, Iterator
 
 from sympy import Expr
 
-from ..equations import syntax as s
 from ..equations.atoms import Tensor, gradient_of
 from ..equations.program import blocks, time_shifts
 from ..equations.traversal import tensors
@@ -16,17 +16,36 @@ from .typesetter import Typesetter
 from .units import DOTS, Column, units_figure
 
 _DRAWN = 28  # equations in a flow diagram
+# For each sign that the prose explains: a pattern that finds it, and how the table shows it.
+_SIGNS = {
+    "product": (r" \\odot ", r"\odot"),
+    "power": (r"\^\{\\odot", r"(\cdot)^{\odot 2}"),
+    "indicator": (r"\\mathbb\{I\}", r"\mathbb{I}[\cdot]"),
+    "kronecker": (r"\\delta_\{[^{}]{2,}\}", r"\delta_{ij}"),
+    "ones": (r"\\mathbf\{1\}", r"\mathbf{1}"),
+    "norm": (r"\\lVert", r"\lVert \cdot \rVert"),
+    "slice": (r":", r"(\cdot)_{:,1:}"),
+    "pseudo_inverse": (r"\^\{\+\}", r"(\cdot)^{+}"),
+    "normal_cdf": (r"\\Phi(\\left)?\(", r"\Phi"),
+    "floor": (r"\\lfloor", r"\lfloor \cdot \rfloor"),
+}
+# What each notation of `mlp` also calls the network's output.
+_OUTPUTS = {
+    "standard": r"\hat{\mathbf{y}}",
+    "theta": r"h_{\Theta}(\mathbf{x})",
+    "units": r"\mathbf{y}",
+}
 
 
-def overview(page: Typesetter, figures: bool) -> Iterator[Block]:
-    """The section's blocks."""
+def overview(page: Typesetter, figures: bool, formulas: str) -> Iterator[Block]:
+    """The section's blocks. It explains the signs that occur in `formulas`."""
     say, system = page.say, page.system
     yield Heading(1, say("overview.heading"))
     yield Paragraph(say.joined(_introduction(page)))
     if figures:
         yield _units(page) if system.spec.mlp else _flow(page)
     header = tuple(say(f"table.{column}") for column in ("symbol", "shape", "meaning"))
-    yield Table(header, tuple(_symbols(page)))
+    yield Table(header, (*_symbols(page, formulas), *_signs(page, formulas)))
     yield Paragraph(say.joined(_conventions(page)))
     if system.assumptions:
         stated = (Math(page.printer.latex(each.node)) for each in system.assumptions)
@@ -45,6 +64,7 @@ def _introduction(page: Typesetter) -> Iterator[Text]:
             input=page.listed(system.inputs[:1]),
             output=output,
         )
+        yield say("overview.alias", alias=Math(_OUTPUTS[mlp["notation"]]))
     else:
         given = (
             page.listed(system.inputs or system.params) if system.inputs or system.params else ()
@@ -66,11 +86,20 @@ def _conventions(page: Typesetter) -> Iterator[Text]:
             tensor=Math(page.symbol(example)),
             entry=Math(page.printer.latex(by_entry)),
         )
-    yield say("overview.operators", product=Math(r"\odot"), transpose=Math(r"{}^\top"))
+    yield say("overview.operators")
     if any(layer["bias_unit"] for layer in (system.spec.mlp or {}).get("layers", ())):
-        source = s.Name(system.spec.mlp["layers"][0]["input"])  # type: ignore[index]
-        extended, plain = map(page.printer.latex, (s.Call("with_bias", (source,)), source))
-        yield say("overview.bias_unit", extended=Math(extended), plain=Math(plain))
+        yield say("overview.bias_unit")
+
+
+def _signs(page: Typesetter, formulas: str) -> Iterator[tuple[Text, ...]]:
+    used = {key: sign for key, (pattern, sign) in _SIGNS.items() if re.search(pattern, formulas)}
+    if page.error_terms:  # then the printer writes Kronecker's delta as a condition
+        used.pop("kronecker", None)
+    for name in sorted(set(re.findall(r"\\operatorname\{([\w\\]+)\}", formulas))):
+        used[name.replace("\\", "")] = rf"\operatorname{{{name}}}"
+    for key, sign in used.items():
+        if f"sign.{key}" in page.say:
+            yield (Math(sign),), (), page.say(f"sign.{key}")
 
 
 def _meanings(page: Typesetter) -> dict[str, str]:
@@ -92,13 +121,13 @@ def _meanings(page: Typesetter) -> dict[str, str]:
     return found | ({system.loss.name: "loss"} if system.loss else {})
 
 
-def _symbols(page: Typesetter) -> Iterator[tuple[Text, ...]]:
+def _symbols(page: Typesetter, formulas: str) -> Iterator[tuple[Text, ...]]:
     say, system, meanings = page.say, page.system, _meanings(page)
     kinds: dict[str, dict[tuple[Expr, ...], list[Tensor]]] = {}
     for tensor in system.scope.tensors.values():
         kinds.setdefault(meanings[tensor.name], {}).setdefault(tensor.shape, []).append(tensor)
     for meaning, shapes in kinds.items():
-        for place, (shape, members) in enumerate(shapes.items()):
+        for shape, members in shapes.items():
             symbols = elided([page.symbol(tensor) for tensor in members])
             listed = tuple(part for symbol in symbols for part in (", ", Math(symbol)))[1:]
             sizes = [page.printer.size(size) for size in shape]
@@ -107,7 +136,7 @@ def _symbols(page: Typesetter) -> Iterator[tuple[Text, ...]]:
                     f"({x})" if size.is_Add else x for x, size in zip(sizes, shape, strict=True)
                 ]
             shown = (Math(r" \times ".join(sizes)),) if sizes else say("table.scalar")
-            yield listed, shown, () if place else say(f"meaning.{meaning}")
+            yield listed, shown, say(f"meaning.{meaning}")
     for name, constant in system.scope.constants.items():
         value = Math(page.printer.latex(page.writer.expression(constant.value)))
         yield (
@@ -115,8 +144,9 @@ def _symbols(page: Typesetter) -> Iterator[tuple[Text, ...]]:
             say("table.scalar"),
             say("meaning.constant", value=value),
         )
-    if system.inputs:
-        yield (Math(page.printer.symbols.batch_size),), say("table.scalar"), say("meaning.samples")
+    count = page.printer.symbols.batch_size
+    if re.search(rf"(?<![A-Za-z])(?<!bf\{{){re.escape(count)}(?![A-Za-z])", formulas):
+        yield (Math(count),), say("table.scalar"), say("meaning.samples")
 
 
 def _units(page: Typesetter) -> Figure:
@@ -153,7 +183,7 @@ def _flow(page: Typesetter) -> Figure:
         read = [
             source for source in _named_sources(page, tensor, named) if source not in only_delayed
         ]
-        own = tuple(source for source in read if source in system.params)
+        own = tuple(source for source in system.params if source in read)
         for source in (source for source in read if source not in own):
             boxes.setdefault(source, Box(page.symbol(source), "input"))
             sources.append(source)
@@ -165,8 +195,10 @@ def _flow(page: Typesetter) -> Figure:
         style = "output" if tensor in (system.output, system.loss) else "unit"
         boxes[tensor] = Box(page.symbol(tensor), style, tuple(sorted(sources, key=str)))
     sentences = [page.say("figure.flow")]
-    if any(box.style == "bias" for box in boxes.values()):
-        sentences.append(page.say("figure.flow_delayed"))
+    styles = {box.style for box in boxes.values()}
+    sentences += [
+        page.say(f"figure.flow_{x}") for x in ("input", "parameter", "bias") if x in styles
+    ]
     if len(ordered) > _DRAWN:
         sentences.append(page.say("figure.flow_cut", count=_DRAWN))
     return flow_figure(boxes, page.say.joined(sentences))

@@ -105,12 +105,9 @@ class Typesetter:
         spare = (f"{wishes[0]}_{number}" for number in itertools.count(1))
         return next(n for n in itertools.chain(wishes, spare) if not any(n in t for t in taken))
 
-    def derived(
-        self, tensor: Tensor, bodies: Sequence[Expr], form: str, notes: tuple[Text, ...] = ()
-    ) -> list[Equation]:
+    def derived(self, tensor: Tensor, bodies: Sequence[Expr], form: str) -> list[Equation]:
         """`tensor = bodies[0] = ...`, after the definitions of parts that had to be named."""
-        statement = self.writer.statement(tensor, *bodies, form=form)
-        equation = self.written(statement, notes)
+        equation = self.written(self.writer.statement(tensor, *bodies, form=form))
         parts: dict[Tensor, Expr] = {}
         limit = max(map(_size, bodies))
         known: dict[Expr, Tensor] = {}
@@ -118,7 +115,7 @@ class Typesetter:
             limit = limit * 2 // 3
             parts, known = {}, {}
             shorter = [self._with_parts(body, limit, parts, known) for body in bodies]
-            equation = self.written(self.writer.statement(tensor, *shorter, form=form), notes)
+            equation = self.written(self.writer.statement(tensor, *shorter, form=form))
         named = [e for part, body in parts.items() for e in self.derived(part, [body], form)]
         return [*named, equation]
 
@@ -132,11 +129,14 @@ class Typesetter:
     def forward(self, tensor: Tensor, form: str) -> list[Equation]:
         """A forward equation: as the user wrote it, if that is in this form and fits the line."""
         statement = self.system.definitions[tensor.name]
-        left = statement.sides[0]
-        by_entry = isinstance(left, s.Subscript) and len(left.items) == len(tensor.shape)
-        if by_entry == (form == "index") and self.fits(equation := self.written(statement)):
-            return [equation]
-        return self.derived(tensor, [self.system.program[tensor]], form)
+        own = self.written(statement)
+        by_entry = _is_entry(statement, tensor)
+        if by_entry != (form == "index") or not self.fits(own):
+            body = self.system.program[tensor]
+            gains = not by_entry or not _is_entry(self.writer.statement(tensor, body), tensor)
+            if gains or not self.fits(own):
+                return self.derived(tensor, [body], form)
+        return [own]
 
     def display(self, equations: Sequence[Equation]) -> Display:
         """The equations, aligned at their relations and broken into lines."""
@@ -157,10 +157,10 @@ class Typesetter:
                     left = ""
         return Display(tuple(rows))
 
-    def written(self, statement: s.Statement, notes: tuple[Text, ...] = ()) -> Equation:
+    def written(self, statement: s.Statement) -> Equation:
         """A statement in LaTeX."""
         left, *rights = map(with_layer_sums, self.printer.sides(statement))
-        return Equation(left, tuple(rights), notes)
+        return Equation(left, tuple(rights))
 
     def fits(self, equation: Equation) -> bool:
         """Whether `equation` can be broken into lines that fit."""
@@ -179,7 +179,9 @@ class Typesetter:
             indices = sorted(free_indices(node), key=lambda index: index.number)
             per_sample = SAMPLE in indices
             if node not in known:
-                label = self.free_name(f"Q_{next(self._part_numbers)}")
+                label = self.free_name(
+                    f"{self.printer.symbols.unused(*'QRSTUV')}_{next(self._part_numbers)}"
+                )
                 known[node] = Tensor(label, (i.size for i in indices if i != SAMPLE), per_sample)
                 self.printer.declare(known[node])
                 own = dict(zip(indices, known[node].indices, strict=True))
@@ -187,6 +189,12 @@ class Typesetter:
             return Access(known[node], *indices)
 
         return transform(body, name)
+
+
+def _is_entry(statement: s.Statement, tensor: Tensor) -> bool:
+    """Whether the statement is in index form."""
+    left = statement.sides[0]
+    return isinstance(left, s.Subscript) and len(left.items) == len(tensor.shape)
 
 
 @lru_cache(maxsize=4096)
@@ -209,7 +217,7 @@ def _error_terms(derivation: Derivation) -> dict[Tensor, str]:
     taken = (*system.scope.tensors, *system.scope.constants, *system.spec.symbols.values())
     if len({stem for stem, _ in names}) != 1 or any("delta" in n or "δ" in n for n in taken):
         return {}
-    if len(found) == 1 and system.loss is None:
+    if [gradient_of(tensor) for tensor in found] == [system.upstream]:
         return {}
     return {
         tensor: r"\delta" if number is None else rf"\delta^{{({number})}}"
