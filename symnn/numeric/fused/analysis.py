@@ -1,15 +1,15 @@
 """Questions about equations, once every size but the number of samples is known."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import sympy
 from sympy import Expr
 
 from ...equations.atoms import BATCH, Index, Tensor
-from ...equations.binders import Binder, Sum, free_indices
+from ...equations.binders import Binder, Sum, accesses, free_indices
 from ...equations.nodes import Apply, Delta
-from ...equations.sizes import evaluate_size
+from ...equations.sizes import affine, evaluate_size
 from ...equations.traversal import operands, subexpressions, tensors
 from .elementary import COSTLY
 
@@ -106,12 +106,21 @@ def scattered(body: Expr) -> tuple[dict[Index, Expr], Expr]:
     places: dict[Index, Expr] = {}
     rest = []
     for factor in sympy.Mul.make_args(body.body):
-        sides = [factor.args, factor.args[::-1]] if isinstance(factor, Delta) else []
-        for own, place in sides:
-            inner = free_indices(place)
-            if own in free_indices(body) and own not in places and inner.issubset(body.bound):
-                places[own] = place
-                break
+        own = list(free_indices(factor) - set(body.bound))
+        form = affine(factor.args[0] - factor.args[1]) if isinstance(factor, Delta) else None
+        if form and len(own) == 1 and own[0] not in places and form[0].get(own[0]) in (1, -1):
+            places[own[0]] = own[0] - (factor.args[0] - factor.args[1]) * form[0][own[0]]
         else:
             rest.append(factor)
     return places, sympy.Mul(*rest)
+
+
+def sharing(sizes: Sizes, indices: Sequence[Index], term: Expr) -> list[Index]:
+    """Up to two indices for a register tile: along each, another operand of `term` repeats."""
+    lacking = {i: [a for a in accesses(term) if i not in free_indices(a)] for i in indices}
+
+    def merit(index: Index) -> tuple[int, int]:
+        return sum(a.tensor.per_sample for a in lacking[index]), sizes(index.size)
+
+    best = sorted((i for i in indices if lacking[i]), key=merit, reverse=True)
+    return best[:1] + [index for index in best if lacking[index] != lacking[best[0]]][:1]

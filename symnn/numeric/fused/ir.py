@@ -292,9 +292,9 @@ class Code:
         starts = range(0, count, width)
         return [(self.at(pointer, k), mask if k + width > count else None) for k in starts]
 
-    def prefetch(self, pointer: Value, level: int = 1) -> None:
-        """Asks for the line at an address, which need not be valid, in cache 1 or 2."""
-        options = (self.constant(number, "i32") for number in (0, 4 - level, 1))
+    def prefetch(self, pointer: Value) -> None:
+        """Asks for the line at an address, which need not be valid, in the second cache."""
+        options = (self.constant(number, "i32") for number in (0, 2, 1))
         self.builtin("prefetch.p0", None, pointer, *options)
 
     @contextmanager

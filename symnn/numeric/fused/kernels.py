@@ -9,21 +9,18 @@ import numpy as np
 from ...equations.atoms import BATCH
 from ..task import Kernel, Task
 from ..threads import lane_count, run_lanes
-from .analysis import Declined, Sizes, scattered
+from .analysis import Declined, Sizes
+from .costs import Costs
 from .driver import ALIGNMENT, FINISH, Driver
 from .ir import Module
 from .machine import Machine
 from .native import compiled
-from .schedule import Stage, scheduled
+from .schedule import scheduled
 from .splitting import split
-from .storage import Storage, round_up
+from .storage import Storage
 
 MOST_MEMORY = 256 * 2**20  # bytes for each thread
 MOST_INSTRUCTIONS = 150_000
-# Work is counted in vector instructions. A second thread repays its start from about here.
-_WORK_PER_THREAD = 400_000
-# How much slower a panel of 1, 2, ... vectors is than the widest: its tiles load more.
-_NARROW_PANEL = (1.6, 1.15, 1.03, 1.0)
 
 _log = logging.getLogger("symnn")
 
@@ -65,24 +62,13 @@ class _Plan:
         if not all(sizes.entries(tensor) > 0 for tensor in (*task.arguments, *program)):
             raise Declined("an array is empty")
         self.schedule = scheduled(program, self.results)
-        self.width = machine.vector_bytes // dtype.itemsize
-        self.work = self._work(self.schedule.sweep)  # for one vector of samples
+        moved, width = (*task.arguments, *self.results), machine.vector_bytes // dtype.itemsize
+        self.costs = Costs(self.schedule, sizes, moved, machine, width)
         self._programs: dict[int, _Program] = {}
-
-    def _work(self, stages: Sequence[Stage]) -> int:
-        total = 0
-        for tensor, body in (e for s in stages for n in s.nests for e in n.equations.items()):
-            indices = [index for index in tensor.indices if index not in scattered(body)[0]]
-            total += self.sizes.volume(indices) * max(self.sizes.work(body), 1)
-        return total
 
     def kernel(self, samples: int) -> Kernel:
         """The kernel for so many samples."""
-        needed = round_up(samples, self.width) // self.width
-        threads = max(1, min(lane_count(), needed, needed * self.work // _WORK_PER_THREAD))
-        widths = range(self.machine.most_vectors, 0, -1)
-        vectors = min(widths, key=lambda v: round_up(needed, v * threads) * _NARROW_PANEL[v - 1])
-        threads = min(threads, round_up(needed, vectors) // vectors)
+        vectors, threads = self.costs.choose(samples, lane_count())
         if vectors not in self._programs:
             self._programs[vectors] = _Program(self, vectors)
         return self._programs[vectors].bound(samples, threads)

@@ -4,21 +4,22 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import sympy
 from sympy import Expr
 
 from ...equations.atoms import BATCH, Index
-from ...equations.binders import Binder, Max, accesses, free_indices, substitute
+from ...equations.binders import Binder, Max, free_indices, substitute
 from ...equations.nodes import ZERO, Access, Inside, Where, entry
 from ...equations.program import time_index
-from .analysis import ordered, scattered, sums_samples, within_sample
+from . import prefetching
+from .analysis import ordered, scattered, sharing, sums_samples, within_sample
 from .elementary import CHEAP
 from .evaluation import Point, Routine
 from .ir import Value, Variable
 from .schedule import Nest
-from .storage import Outer, round_up
+from .storage import Buffer, Outer, round_up
 
 
 def write_nest(routine: Routine, nest: Nest, stepped: bool) -> None:
@@ -63,24 +64,26 @@ def _points(routine: Routine, indices: Sequence[Index], start: Point) -> Iterato
     return (tile[0] for tile in _tiles(routine, indices, {}, start))
 
 
-def _reusing(routine: Routine, indices: Sequence[Index], term: Expr) -> list[Index]:
-    """The indices along which some vector operand of `term` repeats, best first."""
-    vectors = [access for access in accesses(term) if access.tensor.per_sample]
-    merit = {
-        index: (sum(index not in free_indices(a) for a in vectors), routine.sizes(index.size))
-        for index in indices
-    }
-    return sorted((i for i in indices if merit[i][0]), key=merit.__getitem__, reverse=True)
-
-
-def _tiled_terms(
-    routine: Routine, indices: Sequence[Index], term: Expr, start: Point
+def _register_tiles(
+    routine: Routine, indices: Sequence[Index], term: Expr, vectors: int, start: Point
 ) -> Iterator[list[Point]]:
-    """Loops over `indices` in tiles whose rows share the panels that `term` reads."""
-    storage, tiled = routine.storage, _reusing(routine, indices, term)[:1]
-    rows = routine.code.module.machine.tile_rows(storage.panel // storage.width)
-    order = [index for index in indices if index not in tiled] + tiled
-    return _tiles(routine, order, dict.fromkeys(tiled, rows), start)
+    """Loops over `indices` in tiles for sums of `term`, each `vectors` wide; 0 is for scalars."""
+    machine, tiled = routine.code.module.machine, sharing(routine.sizes, indices, term)
+    across = machine.most_vectors // vectors if vectors else 1
+    if not vectors:
+        rows = {}
+    elif len(tiled) == 2 and across > 1:
+        rows = {tiled[1]: across, tiled[0]: machine.tile_rows(across * vectors)}
+    elif tiled:
+        rows = {tiled[0]: machine.tile_rows(vectors)}
+    else:  # nothing is shared, but independent chains of instructions overlap
+        rows = dict.fromkeys(indices[-1:], across)
+    return _tiles(routine, [i for i in indices if i not in rows] + list(rows), rows, start)
+
+
+def _vectors(routine: Routine, nest: Nest) -> int:
+    """How many vectors each of the nest's entries takes."""
+    return routine.storage.panel // routine.storage.width * nest.first.per_sample
 
 
 def _guards(term: Expr, tile: Sequence[Point]) -> tuple[list[Expr], Expr]:
@@ -103,6 +106,7 @@ def _accumulate(
     tile: Sequence[Point],
     totals: Sequence[Variable],
     valid: Value | None = None,
+    fetch: Callable[[int], None] | None = None,
 ) -> None:
     """Adds `term`, at every value of `indices` and in the `valid` lanes, to each total."""
     code = routine.code
@@ -113,7 +117,9 @@ def _accumulate(
     for inner in _points(routine, longest_last, {}):
         tests = (routine.truth(condition, tile[0] | inner) for condition in conditions)
         with code.when(functools.reduce(operator.and_, tests, code.constant(1, "i1"))):
-            _prefetch_columns(routine, term, longest_last, tile[0] | inner)
+            prefetching.columns(routine, term, longest_last, tile[0] | inner)
+            if fetch:
+                fetch(len(tile))
             for point, total in zip(tile, totals, strict=True):
                 values = [routine.number(factor, point | inner) for factor in factors]
                 values = [code.select(valid, value, 0) if valid else value for value in values]
@@ -126,31 +132,20 @@ def _accumulate(
                     total.set(total.get() + values[0])
 
 
-def _prefetch_columns(routine: Routine, term: Expr, indices: Sequence[Index], point: Point) -> None:
-    """The processor does not foresee a walk down the columns of a large matrix."""
-    itemsize = routine.code.module.dtype.itemsize
-    for access in accesses(term):
-        buffer = routine.storage.buffers[access.tensor]
-        large = routine.sizes.entries(access.tensor) * itemsize > 2**17
-        if large and buffer.lanes == 1 and indices and indices[-1] in access.subscripts[:-1]:
-            stride = buffer.strides[access.subscripts.index(indices[-1])]
-            address = routine.address(buffer, access, point)
-            routine.code.prefetch(routine.code.at(address, 12 * stride + 24 // itemsize))
-
-
 def _running(routine: Routine, nest: Nest, start: float) -> Variable:
-    code, storage = routine.code, routine.storage
-    if not nest.first.per_sample:
-        return Variable(code.real(start))
-    return Variable(code.spread(code.real(start), storage.width, storage.panel // storage.width))
+    code, vectors = routine.code, _vectors(routine, nest)
+    number = code.real(start)
+    return Variable(code.spread(number, routine.storage.width, vectors) if vectors else number)
 
 
-def _reduced(routine: Routine, nest: Nest, tile: Sequence[Point]) -> list[Value]:
+def _reduced(
+    routine: Routine, nest: Nest, tile: Sequence[Point], fetch: Callable[[int], None] | None
+) -> list[Value]:
     """The value of the nest's binder at each point of a tile."""
     binder = nest.lead
     if not isinstance(binder, Max):
         totals = [_running(routine, nest, 0) for _ in tile]
-        _accumulate(routine, binder.body, binder.bound, tile, totals)
+        _accumulate(routine, binder.body, binder.bound, tile, totals, fetch=fetch)
         return [total.get() for total in totals]
     tops = [_running(routine, nest, -math.inf) for _ in tile]
     for inner in _points(routine, binder.bound, {}):
@@ -163,10 +158,12 @@ def _entries(routine: Routine, nest: Nest, fixed: Point) -> None:
     """Computes each entry of each equation, and stores those that are read later."""
     indices = [index for index in within_sample(nest.first.indices) if index not in fixed]
     reduces = isinstance(nest.lead, Binder)
-    for tile in _tiled_terms(routine, indices, nest.lead.body if reduces else ZERO, fixed):
+    term = nest.lead.body if reduces else ZERO
+    fetch = prefetching.next_panel(routine, nest) if reduces and not fixed else None
+    for tile in _register_tiles(routine, indices, term, _vectors(routine, nest), fixed):
         points = [dict(point) for point in tile]
         if reduces:
-            for point, value in zip(points, _reduced(routine, nest, tile), strict=True):
+            for point, value in zip(points, _reduced(routine, nest, tile, fetch), strict=True):
                 point[entry(nest.first)] = value
         for point in points:
             for tensor, body in itertools.islice(nest.equations.items(), reduces, None):
@@ -188,7 +185,9 @@ def _scatter(routine: Routine, nest: Nest, fixed: Point) -> None:
     inside = sympy.Mul(*(Inside(place, index.size) for index, place in places.items()))
     target = Access(tensor, *(places.get(index, index) for index in tensor.indices))
     outer = [index for index in own if index not in places] + placing
-    for tile in _tiled_terms(routine, outer, term if summed else ZERO, fixed):
+    for tile in _register_tiles(
+        routine, outer, term if summed else ZERO, _vectors(routine, nest), fixed
+    ):
         totals = [_running(routine, nest, 0) for _ in tile]
         _accumulate(routine, term, summed, tile, totals)
         for point, total in zip(tile, totals, strict=True):
@@ -212,15 +211,7 @@ def _lanewise_sums(routine: Routine, nest: Nest) -> None:
     """Adds a panel's terms to a vector of partial sums for each entry."""
     code, width, term = routine.code, routine.storage.width, nest.lead.body
     indices, count = list(nest.first.indices), routine.given("count")
-    # Two indices that different operands lack make a square tile.
-    tiled = _reusing(routine, indices, term)
-    lacking = [{a for a in accesses(term) if index not in free_indices(a)} for index in tiled]
-    tiled = (
-        tiled[:1] + [i for i, lack in zip(tiled, lacking, strict=True) if lack != lacking[0]][:1]
-    )
-    side = 4 if code.module.machine.registers == 32 else 3
-    order = [index for index in indices if index not in tiled] + tiled
-    for tile in _tiles(routine, order, dict.fromkeys(tiled, side * (3 - len(tiled))), {}):
+    for tile in _register_tiles(routine, indices, term, 1, {}):
         totals = [Variable(code.spread(code.real(0), width)) for _ in tile]
         with code.loop(0, count, width) as lane:
             left = code.real(count - lane)
@@ -242,10 +233,15 @@ def _outer_products(routine: Routine, nest: Nest, outer: Outer) -> None:
     tiled = [index for index in indices if index not in free_indices(outer.row)][-1:]
     order = [index for index in indices if index not in tiled] + tiled
 
+    rows = storage.rows[outer.row.tensor]
+    # A strip that many tiles read is worth a compact copy, which stays in the first cache.
+    packs = len(outer.row.subscripts) == 2 and routine.sizes.volume(indices) >= 96 and vectors > 8
+
     def write_strip(start: Value, columns: int) -> None:
-        rows = dict.fromkeys(tiled, machine.tile_rows(round_up(columns, width) // width))
-        for tile in _tiles(routine, order, rows, {outer.along: start}):
-            _outer_tile(routine, nest, outer, tile, columns)
+        source = _packed(routine, rows, start, columns) if packs else rows
+        heights = dict.fromkeys(tiled, machine.tile_rows(round_up(columns, width) // width))
+        for tile in _tiles(routine, order, heights, {outer.along: start}):
+            _outer_tile(routine, nest, outer, source, tile, columns)
 
     if length >= strip:
         with code.loop(0, length - length % strip, strip) as start:
@@ -254,17 +250,27 @@ def _outer_products(routine: Routine, nest: Nest, outer: Outer) -> None:
         write_strip(code.constant(length - length % strip), length % strip)
 
 
+def _packed(routine: Routine, rows: Buffer, start: Value, columns: int) -> Buffer:
+    """Copies some columns of a block's rows. The result's stride of 0 ignores where they were."""
+    code, strip = routine.code, routine.storage.strip
+    with code.loop(0, routine.given("count")) as sample:
+        vectors = code.load(code.at(routine.given(rows), sample * rows.step + start), columns)
+        place = code.at(routine.given(strip), sample * strip.step)
+        code.store(place, vectors, len(vectors.parts) * vectors.width)
+    return strip
+
+
 def _outer_tile(
-    routine: Routine, nest: Nest, outer: Outer, tile: list[Point], columns: int
+    routine: Routine, nest: Nest, outer: Outer, rows: Buffer, tile: list[Point], columns: int
 ) -> None:
     code, storage, count = routine.code, routine.storage, routine.given("count")
-    numbers, rows = storage.buffers[outer.number.tensor], storage.rows[outer.row.tensor]
+    numbers = storage.buffers[outer.number.tensor]
     zeros = code.spread(code.real(0), storage.width, math.ceil(columns / storage.width))
     totals = [Variable(zeros) for _ in tile]
     targets = [routine.address(storage.buffers[nest.first], entry(nest.first), p) for p in tile]
     if storage.block > storage.panel:
         for target, column in itertools.product(targets, range(0, columns, storage.width)):
-            code.prefetch(code.at(target, column), level=2)
+            code.prefetch(code.at(target, column))
     for inner in _points(routine, within_sample(nest.lead.bound), {}):
         with code.loop(0, count, storage.panel) as first:
             panel = first * (numbers.step // storage.panel)

@@ -20,7 +20,7 @@ from .analysis import Sizes, ordered, sums_samples, within_sample
 from .ir import Module
 from .schedule import Nest, Schedule, Stage
 
-_LINE = 64  # bytes
+LINE = 64  # bytes
 _FOLD_WORK = 2.5  # updating a sum in memory, in multiply-adds
 _SHUFFLE_WORK = 5  # transposing one vector
 
@@ -71,7 +71,7 @@ class Storage:
     ) -> None:
         self.sizes, self.width = sizes, module.width
         self.panel = vectors * module.width
-        self._line = _LINE // module.dtype.itemsize
+        self._line = LINE // module.dtype.itemsize
         self.lengths = {"scratch": 0, "totals": 0}
         self.buffers: dict[Tensor, Buffer] = {}
         self.rows: dict[Tensor, Buffer] = {}  # per-sample tensors that have a row for each sample
@@ -86,7 +86,9 @@ class Storage:
         self.outers = {nest: outer for nest in totals if (outer := self._outer(nest))}
         # A block should be long enough to pay for a trip to totals that no cache holds.
         spilled = sum(sizes.entries(nest.first) for nest in self.outers) > 2**15
-        self.block = round_up(192 if spilled else 48, self.panel)
+        self.block = round_up(256 if spilled else 48, self.panel)
+        widest = module.machine.most_vectors * self.width
+        self.strip = Buffer("scratch", self.reserve(self.block * widest), (0,), step=widest)
         for nest in totals:
             self.buffers[nest.first] = self._total(nest)
         for outer in self.outers.values():
