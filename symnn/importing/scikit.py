@@ -39,7 +39,7 @@ def from_sklearn(estimator: Any, **options: Any) -> tuple[Model, dict[str, Array
     return Model.from_spec(spec), params
 
 
-def _network(estimator: Any) -> tuple[list[tuple[Array, Array]], dict[str, str]]:
+def _network(estimator: Any) -> tuple[list[tuple[Array, Array | None]], dict[str, str]]:
     output = estimator.out_activation_
     tasks = {
         "identity": "regression",

@@ -149,10 +149,14 @@ class Chain:
 
         return Spec(
             "\n".join(part.equations for part in parts),
-            **{key: merged(key) for key in ("inputs", "params", "constants", "symbols", "init")},
+            inputs=merged("inputs"),
+            params=merged("params"),
             output=self._output,
             loss=last.loss,
             assume=joined("assume"),
+            constants=merged("constants"),
+            symbols=merged("symbols"),
+            init=merged("init"),
             functions=joined("functions"),
             labels=merged("labels"),
             predict=last.predict,
@@ -216,6 +220,9 @@ def _without_loss(system: System) -> System:
         output=system.output.name,
         loss=None,
         assume=tuple(text for text in spec.assume if not reads_gone(text)),
-        **{key: kept(getattr(spec, key)) for key in ("inputs", "params", "labels", "init")},
+        inputs=kept(spec.inputs),
+        params=kept(spec.params),
+        labels=kept(spec.labels),
+        init=kept(spec.init),
     )
     return System(layer)

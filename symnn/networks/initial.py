@@ -77,7 +77,7 @@ def _number(system: System, size: Expr, known: Mapping[str, int], param: Tensor,
     if missing := sorted(symbol.name for symbol in value.free_symbols):
         example = ", ".join(f"{name}=4" for name in missing)
         raise ArgumentError(
-            f"{param.name} needs the size {' and '.join(missing)}: call {call.format(example)}, say."
+            f"{param.name} needs the size {' and '.join(missing)}, as in {call.format(example)}."
         )
     return value
 
@@ -111,7 +111,7 @@ def _fill(kind: str, scale: float, shape: tuple[int, ...], random: np.random.Gen
     if kind == "identity":
         if len(shape) < 2:
             raise ModelError(f"init: identity needs a matrix, but the shape is {shape}.")
-        return np.zeros(shape) + np.eye(*shape[-2:])
+        return np.zeros(shape) + np.eye(shape[-2], shape[-1])
     return np.full(shape, scale)
 
 
@@ -122,8 +122,9 @@ def _read_rule(system: System, name: str, text: str) -> Rule:
                 return Rule("constant", sympy.Integer(word == "ones"))
             case s.Name("descending" | "identity" as word):
                 return Rule(word)
-            case s.Call("normal" | "uniform" as kind, (argument,), ()):
-                pass
+                        case s.Call("normal" | "uniform", (argument,), ()) as call:
+                kind = call.name
+
             case argument:
                 kind = "constant"
         scale = Lowerer(system.scope.copy(), {}).position(argument)

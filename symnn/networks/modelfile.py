@@ -177,7 +177,8 @@ def _network(options: dict[str, Any], fields: dict[str, Any]) -> Spec:
         spec = mlp_spec(**options)
     except SymnnError as error:
         raise type(error)(f"[mlp] {error.reason}") from None
-    return replace(spec, **fields | {"init": {**spec.init, **fields.get("init", {})}})
+        fields["init"] = {**spec.init, **fields.get("init", {})}
+    return replace(spec, **fields)
 
 
 def model_text(spec: Spec) -> str:

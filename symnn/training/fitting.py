@@ -143,8 +143,10 @@ def _default_rate(problem: Problem, optimizer: str) -> float:
     """A small part of the smallest weight matrix's scale, so that no step swamps a layer."""
     matrices = [problem.params[name] for name in problem.trained if problem.params[name].ndim > 1]
     scales = [float(np.sqrt(np.mean(matrix**2))) for matrix in matrices if matrix.any()]
-    rate = min([0.2, *scales]) / 20
-    return rate / problem.count if optimizer == "sgd" and problem.is_summed() else rate
+        rate = min(0.6, *scales) / 20 if scales else 0.01
+    if optimizer == "adam":
+        return rate
+    return 3 * rate / (problem.count if problem.is_summed() else 1)
 
 
 def _lbfgs(problem: Problem, iterations: int, record: _Record, bar: Any) -> None:
