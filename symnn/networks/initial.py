@@ -122,9 +122,8 @@ def _read_rule(system: System, name: str, text: str) -> Rule:
                 return Rule("constant", sympy.Integer(word == "ones"))
             case s.Name("descending" | "identity" as word):
                 return Rule(word)
-                        case s.Call("normal" | "uniform", (argument,), ()) as call:
+            case s.Call("normal" | "uniform", (argument,), ()) as call:
                 kind = call.name
-
             case argument:
                 kind = "constant"
         scale = Lowerer(system.scope.copy(), {}).position(argument)

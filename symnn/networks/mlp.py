@@ -112,8 +112,7 @@ def _loss(options: Options, layers: list[Layer]) -> str:
 
 def _starting_values(layers: list[Layer]) -> dict[str, str]:
     """SIREN's ranges for the layers on either side of a sine, and ordered thresholds for ranks."""
-        init: dict[str, str] = {}
-
+    init: dict[str, str] = {}
     before = None
     for place, layer in enumerate(layers):
         own = sine_frequency(parse_expression(layer.activation))

@@ -177,7 +177,7 @@ def _network(options: dict[str, Any], fields: dict[str, Any]) -> Spec:
         spec = mlp_spec(**options)
     except SymnnError as error:
         raise type(error)(f"[mlp] {error.reason}") from None
-        fields["init"] = {**spec.init, **fields.get("init", {})}
+    fields["init"] = {**spec.init, **fields.get("init", {})}
     return replace(spec, **fields)
 
 

@@ -143,7 +143,7 @@ def _default_rate(problem: Problem, optimizer: str) -> float:
     """A small part of the smallest weight matrix's scale, so that no step swamps a layer."""
     matrices = [problem.params[name] for name in problem.trained if problem.params[name].ndim > 1]
     scales = [float(np.sqrt(np.mean(matrix**2))) for matrix in matrices if matrix.any()]
-        rate = min(0.6, *scales) / 20 if scales else 0.01
+    rate = min(0.6, *scales) / 20 if scales else 0.01
     if optimizer == "adam":
         return rate
     return 3 * rate / (problem.count if problem.is_summed() else 1)
