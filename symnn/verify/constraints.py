@@ -19,6 +19,7 @@ from .precise import Array, each, finite, least_step, precise
 _BITS = 256
 _EXACT_BITS = 6000  # an equality holds to this many, if it cannot hold exactly
 _ROUNDS = 40
+_STALLS = 6
 
 
 class Constraints:
@@ -47,7 +48,7 @@ class Constraints:
 
     def impose(self, point: Point, rng: random.Random) -> bool:
         """Changes the point's values until all the assumptions hold; False if that fails."""
-        bits = _BITS
+        bits, best, stalls = _BITS, gmpy2.inf(), 0
         for attempt in range(_ROUNDS if self.movable else 0):
             oracle = Oracle(self.plan, point, bits)
             with gmpy2.context(precision=bits):
@@ -71,6 +72,9 @@ class Constraints:
                 if worst <= gmpy2.exp2(-bits // 2):
                     bits = min(2 * bits, _EXACT_BITS)
                     continue
+                stalls, best = stalls + (worst > best * 3 / 4), min(best, worst)
+                if stalls > _STALLS:
+                    return False
                 self._step(oracle, rows, np.array(misses))
         return not self.movable
 

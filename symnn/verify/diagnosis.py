@@ -19,6 +19,7 @@ from ..equations.errors import SymnnError
 from ..equations.lowering import brief, lower_claim
 from ..equations.program import needed
 from ..equations.scope import Scope
+from ..equations.text import to_text
 from . import edits
 from .claims import Link, is_derivative, read_claim
 from .evidence import Sides, Spot, Trial
@@ -28,7 +29,7 @@ from .precise import finite
 from .result import Result
 from .subject import Subject
 
-_BUDGET = 900  # edits tried; a costly evaluation counts as several
+_BUDGET = 600  # edits tried; a costly evaluation counts as several
 _WORK_PER_EDIT = 12_000
 _ADVICE = {
     "sign": "a sign is wrong",
@@ -96,6 +97,7 @@ class Diagnosis:
         yield "factor", edits.averages(tree)
         yield "factor", self._summed_apart()
         yield "factor", self._rescaled()
+        yield "shape", edits.without_reduction(tree)
         yield "extra term", edits.without_term(tree)
         yield "extra term", edits.without_factor(tree, lambda node: True)
         yield (
@@ -103,12 +105,14 @@ class Diagnosis:
             self._with_factor(self.subject.reference.slopes(self.link.anchor, tree)),
         )
         yield "assumption", self._likely_assumptions()
+        yield "wrong variable", edits.other_steps(tree)
         yield "wrong variable", edits.other_names(tree, self._rivals)
         yield "shape" if self.ill_shaped else "other", edits.products(tree)
         yield "factor", edits.numbers(tree, exponents=False)
         yield "other", edits.numbers(tree, exponents=True)
         yield "missing term", self._with_pieces(0, 12)
-        yield "wrong variable", edits.near_misses(tree, self._is_tensor)
+
+        yield "wrong variable", edits.other_functions(tree, self._is_tensor)
         yield "assumption", self._other_assumptions()
         yield "other", edits.powers(tree)
         yield "missing term", self._with_pieces(12, 60)
@@ -212,19 +216,34 @@ class Diagnosis:
 
     def _rescaled(self) -> Iterator[s.Node]:
         """Each term times the factor that closes the gap, if one factor does so everywhere."""
+        for place in edits.places(self.link.side):
+            if (
+                place.is_whole_term
+                and self.budget > 0
+                and (found := self._fitted(place, place.node))
+            ):
+                # The factor may replace one that is there: 1 / D by 1 / sqrt(D).
+                for rest in edits.without_factor(place.node, self._is_constant):
+                    found += self._fitted(place, rest)
+                yield from map(place.put, sorted(found, key=lambda node: len(to_text(node))))
+
+    def _fitted(self, place: edits.Place, term: s.Node) -> list[s.Node]:
         constants = {name: float(constant.value) for name, constant in self.scope.constants.items()}
-        spots = [self.spot, *(Spot(seed, STYLES[seed], self.spot.bits) for seed in (0, 1, 4))]
-        trials = list(itertools.islice(self._trials(self.link.side), 3))
-        for place in edits.places(self.link.side) if trials else ():
-            if place.is_whole_term and self.budget > 0:
-                doubled = place.put(s.Add((place.node, place.node)))
-                for once, twice in zip(trials, self._trials(doubled), strict=False):
-                    found = (self._ratio(once, twice, spot) for spot in dict.fromkeys(spots))
-                    fits = list(itertools.takewhile(bool, found))
-                    if len(fits) > 1:
-                        ratios, sizes = zip(*fits, strict=True)
-                        for factor in spellings(ratios, sizes, constants):
-                            yield place.put(scaled(place.node, factor))
+        spots = dict.fromkeys([self.spot, *(Spot(k, STYLES[0], self.spot.bits) for k in (0, 1, 4))])
+        pairs = zip(
+            *(self._trials(place.put(t)) for t in (term, s.Add((term, term)))), strict=False
+        )
+        for once, twice in itertools.islice(pairs, 3):
+            fits = list(
+                itertools.takewhile(bool, (self._ratio(once, twice, spot) for spot in spots))
+            )
+            if len(fits) > 1:
+                ratios, sizes = zip(*fits, strict=True)
+                if found := [
+                    scaled(term, factor) for factor in spellings(ratios, sizes, constants)
+                ]:
+                    return found
+        return []
 
     def _ratio(self, once: Trial, twice: Trial, spot: Spot) -> tuple[float, object] | None:
         first, second = self._sides(once, spot), self._sides(twice, spot)
@@ -355,9 +374,9 @@ class Diagnosis:
         """The first of these under which the claim holds."""
         for text in candidates if self.budget > 0 else ():
             with suppress(SymnnError):
-                trial, evidence = self.subject.evidence(self.link, text, effort=0.1)
+                trial, evidence = self.subject.evidence(self.link, text, effort=0.05)
                 self.budget -= 5 + trial.work / _WORK_PER_EDIT
-                if evidence.points > 2:
+                if evidence.points > 1:
                     return text.replace("; ", " and ")
             if self.budget <= 0:
                 break

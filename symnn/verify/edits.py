@@ -144,8 +144,6 @@ def transposes(tree: s.Node, is_array: Callable[[s.Node], bool]) -> Iterator[s.N
         match node := place.node:
             case s.Transpose(operand):
                 yield place.put(operand)
-            case s.Binary("@", left, right):
-                yield place.put(s.Binary("@", right, left))
             case s.Call("outer" | "diff", (left, right)):
                 yield place.put(replace(node, args=(right, left)))
             case s.Subscript(_, items):
@@ -162,6 +160,7 @@ def transposes(tree: s.Node, is_array: Callable[[s.Node], bool]) -> Iterator[s.N
     for place in found:
         if isinstance(node := place.node, s.Binary) and node.op == "@":
             left, right = node.left, node.right
+            yield place.put(s.Binary("@", right, left))
             yield place.put(s.Binary("@", transposed(right), left))
             yield place.put(s.Binary("@", right, transposed(left)))
             yield place.put(s.Binary("@", transposed(left), transposed(right)))
@@ -190,8 +189,15 @@ def products(tree: s.Node) -> Iterator[s.Node]:
                         yield place.put(replace(node, keywords=(s.Keyword("axis", axis), *more)))
 
 
+def without_reduction(tree: s.Node) -> Iterator[s.Node]:
+    """One sum or mean of a whole array dropped."""
+    for place in places(tree):
+        if isinstance(node := place.node, s.Call) and node.name in ("sum", "mean"):
+            yield place.put(node.args[0])
+
+
 def averages(tree: s.Node) -> Iterator[s.Node]:
-    """A sum for a mean or the reverse, or the sum over the samples written out."""
+    """A sum for a mean, or the reverse."""
     for place in places(tree):
         if isinstance(node := place.node, s.Call) and node.name in _AVERAGES:
             yield place.put(replace(node, name=_AVERAGES[node.name]))
@@ -262,34 +268,34 @@ def other_names(tree: s.Node, rivals: Callable[[str], Sequence[str]]) -> Iterato
                 yield from (p.put(s.Name(rival)) for p in named if p.node == s.Name(name))
 
 
-def near_misses(tree: s.Node, is_tensor: Callable[[s.Node], bool]) -> Iterator[s.Node]:
-    """One step, index or function for its neighbour, or a value for its gradient."""
-    letters = {
-        item
-        for place in places(tree, True)
-        if isinstance(place.node, s.Subscript)
-        for item in place.node.items
-        if isinstance(item, s.Name)
-    }
-    for place in places(tree, True):
-        node, above = place.node, place.parent.node if place.parent else None
-        if isinstance(above, s.Subscript) and node is not above.base:
-            plain = node.terms[0] if isinstance(node, s.Add) else node
-            if isinstance(plain, s.Name):
-                steps = [plain, plus(plain, ONE), plus(plain, s.Neg(ONE))]
-                if isinstance(node, s.Add):
-                    steps.append(s.Add((plain, *map(negated, node.terms[1:]))))
-                yield from map(place.put, (*steps, *sorted(letters, key=str)))
-        elif isinstance(node, s.Comparison) and node.op[0] in "<>":
+def other_steps(tree: s.Node) -> Iterator[s.Node]:
+    """One subscript moved a step, or changed to another index; or `<` for `<=`."""
+    found = places(tree, True)
+    items = [p for p in found if p.parent and p.node in getattr(p.parent.node, "items", ())]
+    letters = list(dict.fromkeys(place.node for place in items if isinstance(place.node, s.Name)))
+    for place in items:
+        node = place.node
+        if isinstance(node, s.Add):
+            yield place.put(node.terms[0])
+            yield place.put(s.Add((node.terms[0], *map(negated, node.terms[1:]))))
+        elif isinstance(node, s.Name):
+            yield from map(place.put, (plus(node, ONE), plus(node, s.Neg(ONE)), *letters))
+    for place in found:
+        if isinstance(node := place.node, s.Comparison) and node.op[0] in "<>":
             yield place.put(replace(node, op=node.op[0] + "=" * (len(node.op) == 1)))
-        elif isinstance(node, s.Call):
+
+
+def other_functions(tree: s.Node, is_tensor: Callable[[s.Node], bool]) -> Iterator[s.Node]:
+    """One function for a similar one or its derivative, or a value for its gradient."""
+    for place in places(tree):
+        if isinstance(node := place.node, s.Call):
             stem = node.name.rstrip("'")
             primes = node.name.removeprefix(stem)
             alike = [other + primes for family in _ALIKE if stem in family for other in family]
+            if stem not in DERIVATIVES:
+                alike.insert(0, stem if primes else f"{stem}'")
             yield from (place.put(replace(node, name=name)) for name in alike)
-            if alike and stem not in DERIVATIVES:
-                yield place.put(replace(node, name=stem if primes else f"{stem}'"))
             if node.name == "grad":
                 yield place.put(node.args[0])
-        elif is_tensor(node) and not (above and _is_call(above, DERIVATIVES)):
+        elif is_tensor(node):
             yield place.put(s.Call("grad", (node,)))

@@ -28,6 +28,7 @@ from .result import Counterexample
 
 _WORK = 2_500_000  # for one claim, after the first few points
 _FEWEST_POINTS = 3
+_NEAR = 160  # a reach that needs no costly precision
 _ENOUGH_ENTRIES = 100
 _POSITIVE = (Style(0.5, 0.5, 1), Style(3, 3, 1), Style(0.1, 0.1, 1), Style(20, 1, 1))
 
@@ -118,10 +119,22 @@ class Trial:
 
     def run(self, effort: float = 1) -> Evidence:
         """Tests point after point, until one fails or there has been enough work."""
-        points = entries = 0
+        points = entries = invalid = 0
         for seed, style in self._schedule():
-            if points >= _FEWEST_POINTS and self.work > _WORK * effort or self.work > 4 * _WORK:
+            enough = effort if points >= _FEWEST_POINTS else 1 if points else 4
+            if self.work > _WORK * enough or (not points and invalid > 8 * effort):
                 break
+            if self.sampler.point(seed, style) is None:
+                invalid += 1
+                self.work += _WORK / 20
+                continue
+            forward = self.sampler.traces[seed, style]
+            self.work += forward.work
+            if forward.beyond and not style.mild:
+                continue
+            # Smooth functions that differ far out differ nearer too: only a branch needs a tail.
+            if forward.reach > _NEAR and points and not self._one_sided():
+                continue
             if seed >= len(STYLES) and style in STYLES and entries >= _ENOUGH_ENTRIES * effort:
                 continue
             if style in _POSITIVE and points >= len(STYLES) // 2:
@@ -135,19 +148,23 @@ class Trial:
     def _schedule(self) -> Iterator[tuple[int, Style]]:
         """The usual points, with more for branches not yet taken, scalars and narrow domains."""
         usual = list(enumerate(STYLES * 5))
-        yield from usual[:3]
+        yield from usual[:2]
         yield from self._for_branches()
-        yield from usual[3:]
+        yield from usual[2:]
         yield from enumerate(_POSITIVE * 3, start=len(usual))
 
     def _for_branches(self) -> Iterator[tuple[int, Style]]:
         """Points scaled to the thresholds in comparisons, while some comparison is one-sided."""
-        scales = [0.001, 1000, *(t * k for t in self._thresholds() for k in (1, 2.5, -1))]
-        for seed, scale in enumerate(
-            dict.fromkeys(sorted(scales, key=lambda s: s in (0.001, 1000)))
-        ):
-            if any((key, not way) not in self._branches for key, way in self._branches):
-                yield seed, Style(abs(scale), 1, sign=0 if scale > 0 else -1)
+        scales = (
+            [t * k for t in self._thresholds() for k in (0.5, 1.5)] if self._one_sided() else []
+        )
+        for seed, scale in enumerate([*scales, 12, 40, 120, 400, 0.01, 1e-4, 1e4] * 3):
+            if self._one_sided():
+                yield seed, Style(scale)
+
+    def _one_sided(self) -> bool:
+        """Whether some comparison has come out the same way at every entry and point so far."""
+        return any((key, not way) not in self._branches for key, way in self._branches)
 
     def _thresholds(self) -> list[float]:
         """The sizes of the numbers that take part in branching, other than those near 1."""
@@ -166,24 +183,17 @@ class Trial:
                     parts = (part for part in subexpressions(node) if not isinstance(part, Binder))
                     values = (part.value if isinstance(part, Constant) else part for part in parts)
                     numbers |= {abs(value) for value in values if isinstance(value, sympy.Rational)}
-        return sorted(float(n) for n in numbers if 1e-100 < n < 0.2 or 3 < n < 1e100)[:8]
+        return sorted(float(n) for n in numbers if 1e-8 < n < 0.2 or 3 < n < 1e100)[:8]
 
     def _test(self, seed: int, style: Style) -> Evidence | int:
         """The failure at a point, or else how many entries agree there."""
-        if self.sampler.point(seed, style) is None:
-            self.work += _WORK / 20
-            return 0
-        forward = self.sampler.traces[seed, style]
-        if forward.beyond and not style.mild:
-            self.work += forward.work
-            return 0
-        spot = Spot(seed, style, _bits(forward.reach))
+        spot = Spot(seed, style, _bits(self.sampler.traces[seed, style].reach))
         deepest = spot.bits + 8 * len(self.plan.program)
         while (sides := self.at(spot)) is not None:
             self.work += sides.trace.work
             bits = _bits(sides.trace.reach)
             if bits <= spot.bits and 2 * spot.bits < deepest and self._has_vanished(sides):
-                bits = 2 * spot.bits
+                bits = 3 * spot.bits
             if bits <= spot.bits:
                 break
             spot = Spot(seed, style, bits)
@@ -193,7 +203,7 @@ class Trial:
             return int(sides.defined.sum())
         if sides.trace.kinked or (sides.trace.beyond and not style.mild):
             return 0
-        finer = self.at(Spot(seed, style, 2 * spot.bits))
+        finer = self.at(Spot(seed, style, spot.bits + max(128, spot.bits // 4)))
         assert finer is not None
         self.work += finer.trace.work
         steady = np.asarray(abs(finer.gap - sides.gap) < abs(finer.gap) / 1000)

@@ -21,6 +21,7 @@ from ..equations import nodes as n
 from ..equations.atoms import Constant, Index, Placeholder
 from ..equations.errors import LimitError
 from ..equations.sizes import evaluate_size, is_size
+from ..equations.traversal import tensors
 from . import precise as p
 from .precise import Array
 
@@ -120,10 +121,12 @@ class Interpreter:
                 condition, then, otherwise = map(self.value, expr.args)
                 self._spend(1, condition, then, otherwise)
                 chosen = np.where(condition != 0, then, otherwise)
-                self._note_branches(expr, condition != 0)
+                if tensors(expr.args[0]):
+                    self._note_branches(expr, condition != 0)
                 return np.where(p.undefined(condition), condition, chosen)
             case n.Compare():
-                order = self._order(expr, *map(self.value, expr.sides))
+                key = expr if self.call or tensors(expr) else None
+                order = self._order(key, *map(self.value, expr.sides))
                 return np.where(p.undefined(order), order, p.indicator(_holds(expr.op, order)))
             case n.Delta():
                 left, right = map(self._integers, expr.args)
@@ -139,6 +142,8 @@ class Interpreter:
             return gmpy2.const_pi()
         if expr.is_Number:
             return gmpy2.mpfr(float(expr))
+        if expr == sympy.I:  # as in the root of a negative size
+            return p.NAN
         return self._widened(p.precise(self._integers(expr)))
 
     def _length(self, index: Index) -> int:
@@ -214,7 +219,8 @@ class Interpreter:
         if self.probes and (order == 0).any():
             gap = abs(left - right)
             self.trace.kinked |= bool(((order == 0) & (gap > noise * noise / 2**48)).any())
-        self._note_branches(key, order > 0)
+        if key is not None:
+            self._note_branches(key, order > 0)
         return order
 
     def _note_branches(self, key: Any, taken: Any) -> None:
@@ -242,7 +248,7 @@ class Interpreter:
         if name in ("abs", "sign"):
             sign = self._order(name, u, self.value(sympy.S.Zero))
             return np.asarray(sign * u, dtype=object) if name == "abs" else sign
-        self._spend(40 if name == "erf" else 12, u)
+        self._spend(120 if name == "erf" else 12, u)
         if name in ("exp", "erf"):
             self._note_reach(self._unnudged(u) ** (1 if name == "exp" else 2))
         function = p.PRIMITIVES.get(name) or p.generic_function(name, self.frame.point.variant)
@@ -260,7 +266,7 @@ class Interpreter:
         first = np.argmax(self._unnudged(flat), axis=0, keepdims=True)
         top = np.take_along_axis(flat, np.broadcast_to(first, (1, *rest)), axis=0)
         if isinstance(node, b.Max | b.FirstMax):
-            order = self._order(node, flat, top)
+            order = self._order(None, flat, top)
             spoiled = (order * p.ZERO).sum(axis=0, keepdims=True)  # NaN if any entry is
             if isinstance(node, b.Max):
                 return (top + spoiled)[0]

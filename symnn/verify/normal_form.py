@@ -46,7 +46,7 @@ class Normaliser(p.Ring):
 
     def open(self, binder: b.Binder) -> tuple[Expr, tuple[Index, ...]]:
         """A binder's body over fresh indices, with one spelling for each size."""
-        self.spend(20)
+        self.spend(20 + p.weight(binder))
         indices = tuple(fresh_index(self.facts.scope.resolved(i.size)) for i in binder.bound)
         return binder.body_at(indices), indices
 

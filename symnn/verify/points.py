@@ -43,14 +43,14 @@ class Style:
 # The most telling first, since a costly model gets only the first few.
 STYLES = (
     Style(),
-    Style(5),
-    Style(30),
+    Style(4),
     Style(0.5, 0.5, sign=1),
+    Style(20),
     Style(),
     Style(0.03, 0.5),
     Style(2.5, 2.5),
     Style(spread=1.3),
-    Style(120, 0.7),
+    Style(60, 0.5),
     Style(1.5, sign=-1),
     Style(12, 12),
     Style(8, sign=1),
@@ -153,8 +153,9 @@ class Sampler:
             return None
         point = Point(sizes, {})
         largest = max((math.prod(map(point.length, shape)) for shape in self._shapes), default=1)
+        roomy = min(_ROOMY, 1500 / (1 + len(self.scope.program)))
         single = any(point.length(s) < 2 for shape in self._shapes for s in shape if s != 1)
-        return 2 * single + max(0, math.log(largest / _ROOMY)) / 4
+        return 2 * single + max(0, math.log(largest / roomy)) / 4
 
     def _settle(self, oracle: Oracle, style: Style, rng: random.Random) -> bool:
         """Draws values, then draws again those behind each tensor that is undefined or dead."""

@@ -93,6 +93,12 @@ def order(expr: Expr) -> tuple[int, int]:
     return hash((zlib.crc32(type(expr).__name__.encode()), *shapes)), hash(names)
 
 
+@lru_cache(maxsize=1 << 14)
+def weight(expr: Expr) -> int:
+    """How many nodes `expr` has, which is what it costs to rebuild."""
+    return 1 + sum(map(weight, expr.args))
+
+
 def leading(polynomial: Polynomial) -> Monomial:
     """The monomial of highest degree."""
     return max(

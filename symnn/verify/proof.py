@@ -26,7 +26,7 @@ from .facts import Facts
 from .normal_form import Normaliser
 from .summation import solved
 
-BUDGET = 120_000  # about a second
+BUDGET = 150_000  # about a second
 
 
 class Prover:
@@ -70,14 +70,18 @@ def _vanishes(ring: Normaliser, gap: p.Polynomial, program: Program) -> bool:
     unrolled = Counter[Block]()
     while gap:
         expr = p.to_expr(gap)
-        ring.spend(10 * len(gap))
+        ring.spend(p.weight(expr))
         named = [places[t] for t in tensors(expr) if t in places]
         named = [(place, b) for place, b in named if not b.step or unrolled[b] < len(b.tensors)]
         if (not named or len(gap) < 40) and _is_zero(ring, gap, thorough=not named):
             return True
         if not named:
             return False
-        block = max(named, key=lambda pair: pair[0])[1]
+        # A name whose equation brings in no other, as a = f(z) beside z, costs nothing: it is first.
+        present = set(tensors(expr))
+        block = max(
+            named, key=lambda n: (present.issuperset(tensors(program[n[1].tensors[-1]])), n[0])
+        )[1]
         unrolled[block] += 1
         gap = ring.normal(_written_out(expr, block, program))
     return True

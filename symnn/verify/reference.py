@@ -1,5 +1,6 @@
 """The formulas that symnn itself derives: parts for a repair, or a whole line if no part helps."""
 
+import itertools
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -80,7 +81,8 @@ class Reference:
 
     def formulas(self, anchor: s.Node, side: s.Node, scope: Scope) -> Iterator[s.Node]:
         """The formula for `anchor`, then those of the gradients and values near it."""
-        yield from (line.sides[1] for line in self.lines(anchor, scope) if line.sides[0] == anchor)
+        own = (line.sides[1] for line in self.lines(anchor, scope) if line.sides[0] == anchor)
+        yield from itertools.islice(own, 1)
         near = self.neighbours(anchor, side)
         for tensor in near:
             with suppress(SymnnError):

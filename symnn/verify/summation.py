@@ -9,7 +9,7 @@ from sympy import Expr
 from ..equations.atoms import Index, fresh_index
 from ..equations.binders import Inverse, Sum, accesses, free_indices, substitute
 from ..equations.nodes import ONE, Access, Delta, Inside
-from .polynomials import Number, Polynomial, add, order, product_expr, scale, single
+from .polynomials import Number, Polynomial, add, order, product_expr, scale, single, weight
 
 if TYPE_CHECKING:
     from .normal_form import Normaliser
@@ -53,7 +53,7 @@ def solved(delta: Delta, index: Index) -> Expr | None:
 
 
 def _sum(ring: "Normaliser", factors: Factors, indices: list[Index]) -> Polynomial:
-    ring.spend(20)
+    ring.spend(20 + sum(map(weight, factors)))
     for atom in (atom for atom in factors if isinstance(atom, Delta)):
         for index in indices:
             if (value := solved(atom, index)) is not None:
