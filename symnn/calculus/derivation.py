@@ -22,7 +22,7 @@ from .rewrites import Move, Rewriter
 from .scalar import is_prime, write_out_primes
 from .simplify import Simplifier, is_short
 from .steps import Step
-from .tidy import tidy
+from .tidy import expand, tidy
 
 _LONGEST_JACOBIAN = 300
 
@@ -156,7 +156,9 @@ class Derivation:
             moves = rewriter.shortened(tidy(body))
             body = moves[-1].after if moves else tidy(body)
             if tensor == result:
-                return result, body
+                # diag(p) - outer(p, p) has a matrix form; its factored form has none.
+                opened = expand(body) if body.has(Delta) else body
+                return result, opened if cost(opened) <= cost(body) + 1 else body
             if not recurrent:
                 short[tensor] = body
         return result, ZERO

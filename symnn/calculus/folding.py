@@ -30,6 +30,9 @@ class Fold:
     def applied(self, expr: Expr) -> Expr:
         """`expr` with each whole multiple of the power put as `tensor / rest`."""
         wanted = {skeleton(self.base), skeleton(-self.base)}
+        # In u = x / norm(x), the x inside the norm must stay for the norm to cancel.
+        kept = {skeleton(factor.as_base_exp()[0]) for factor in sympy.Mul.make_args(self.rest)}
+        kept -= wanted
 
         def rule(node: Expr) -> Expr:
             base, exponent = (node.base, node.exp) if node.is_Pow else (node, ONE)
@@ -45,7 +48,10 @@ class Fold:
             solved = substitute(entry(self.tensor) / self.rest, renaming)
             return number**exponent * solved**times
 
-        return tidy(transform(expr, rule, lambda node: not wanted.isdisjoint(skeletons(node))))
+        def relevant(node: Expr) -> bool:
+            return not wanted.isdisjoint(skeletons(node)) and skeleton(node) not in kept
+
+        return tidy(transform(expr, rule, relevant))
 
 
 class Folds:

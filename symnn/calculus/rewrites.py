@@ -8,16 +8,16 @@ from functools import cache
 import sympy
 from sympy import Expr
 
-from ..equations.atoms import Tensor
-from ..equations.binders import Sum, free_indices, height, substitute
-from ..equations.nodes import Access
+from ..equations.atoms import Index, Tensor, fresh_indices
+from ..equations.binders import Inverse, Sum, free_indices, height, substitute
+from ..equations.nodes import Access, Delta
 from ..equations.program import Program
 from ..equations.system import OBJECTIVE, Assumption
 from ..equations.traversal import inline, operands, subexpressions, tensors, transform
 from .cost import cost
 from .folding import Folds
 from .matching import match, skeletons
-from .tidy import collect, denominators, expand, skeleton, summed, tidy
+from .tidy import collect, denominators, expand, product, skeleton, summed, tidy
 
 _LONGEST = 150  # past this cost, an expression is left as it is
 _UNFOLDINGS = 5
@@ -54,7 +54,14 @@ class Rewriter:
         return moves
 
     def _next(self, expr: Expr) -> list[Move] | None:
-        for rule in (self._fold, self._regroup, self._drop_constant_sums, self._assume):
+        rules = (
+            self._fold,
+            self._regroup,
+            self._drop_constant_sums,
+            self._assume,
+            self._use_symmetry,
+        )
+        for rule in rules:
             shorter = [moves for moves in rule(expr) if cost(moves[-1].after) < cost(expr)]
             if shorter:
                 return min(shorter, key=lambda moves: cost(moves[-1].after))
@@ -71,6 +78,9 @@ class Rewriter:
             for opened in dict.fromkeys((expr, self._opened(expr), expand(expr))):
                 yield [Move("simplify", collect(opened))]
             yield [Move("simplify", tidy(transform(expr, _regrouped_inside, _has_sum)))]
+        if any(isinstance(node, Delta) for node in subexpressions(expr)):
+            terms = sympy.Add.make_args(expand(expr))
+            yield [Move("delta", collect(sympy.Add(*map(_on_the_diagonal, terms))))]
 
     def _opened(self, expr: Expr) -> Expr:
         """`expr` multiplied out, but for differences such as x - mu that a fold may yet need."""
@@ -113,6 +123,28 @@ class Rewriter:
                 return expr, tuple(used)
         return None
 
+    def _use_symmetry(self, expr: Expr) -> Iterator[list[Move]]:
+        """The inverse of a symmetric matrix is symmetric."""
+        for node in (node for node in subexpressions(expr) if isinstance(node, Inverse)):
+            pattern = node.rebuilt(Inverse, fresh_indices(index.size for index in node.bound))
+            body, indices = node.open()
+            body = tidy(inline(body, self.definitions))
+            turned = tidy(substitute(body, dict(zip(indices, indices[::-1], strict=True))))
+            reasons = (
+                [None]
+                if body == turned
+                else [
+                    assumption
+                    for assumption in self.equalities
+                    if (renaming := match(assumption.left, body)) is not None
+                    and substitute(assumption.right, renaming) == turned
+                ]
+            )
+            for assumption in reasons:
+                rule = "simplify" if assumption is None else "assumption"
+                for after in _replacements(expr, pattern, node.rebuilt(Inverse, pattern.at[::-1])):
+                    yield [Move(rule, collect(tidy(after)), (), assumption)]
+
     def _assume(self, expr: Expr) -> Iterator[list[Move]]:
         """With sum(y) == 1, p * sum(y) = p."""
         for assumption in self.equalities:
@@ -135,6 +167,15 @@ def _regrouped_inside(node: Expr) -> Expr:
         return node
     body, indices = node.open()
     return min(node, summed(collect(expand(tidy(body))), indices), key=cost)
+
+
+def _on_the_diagonal(term: Expr) -> Expr:
+    """delta(i, j) * f[i, j] = delta(i, j) * f[i, i]."""
+    for delta in (factor for factor in sympy.Mul.make_args(term) if isinstance(factor, Delta)):
+        i, j = delta.args
+        if isinstance(i, Index) and isinstance(j, Index) and i.size == j.size:
+            return min(term, product([delta, tidy(substitute(term, {j: i}))]), key=cost)
+    return term
 
 
 def _linear_tensors(expr: Expr) -> set[Tensor]:

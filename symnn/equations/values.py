@@ -12,6 +12,7 @@ from .atoms import SAMPLE, Constant, Index, Shape, Tensor, fresh_indices
 from .binders import free_indices, substitute
 from .errors import LimitError, ModelError
 from .nodes import Access, Compare, Delta, Inside
+from .sizes import is_size
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ def power(base: Expr, exponent: Expr) -> Expr:
         raise LimitError(f"a constant may have at most {limits.NUMBER_DIGITS} digits.")
     if abs(exponent) > limits.EXPONENT and not base.is_Rational:
         raise LimitError(f"a constant exponent may be at most {limits.EXPONENT:,}.")
-    if base.is_number and not exponent.is_Integer and base.is_negative:
+    if not exponent.is_Integer and (base.is_number or is_size(base)) and base.is_negative:
         raise ModelError("a negative number has no real root.")
     if exponent.q > 100:
         # An exact root of this order would take SymPy for ever.
