@@ -133,7 +133,7 @@ def _partial_formula(function: Function, place: int) -> Expr:
 def _in_terms_of_itself(function: Function) -> Expr | None:
     """f' as a quadratic in f, if it is one: so it is for a ratio of terms in `exp(u)`."""
     t, value = sympy.Dummy(), sympy.Dummy()
-    ratio = function.definition.xreplace({f.exp(_U): t, f.exp(-_U): 1 / t})
+    ratio = sympy.S(function.definition).xreplace({f.exp(_U): t, f.exp(-_U): 1 / t})
     if ratio.has(Placeholder, Apply, Where) or not ratio.is_rational_function(t):
         return None
     derived = t * ratio.diff(t)

@@ -225,11 +225,10 @@ def _expanded(expr: Expr, splits: Callable[[Expr], bool]) -> Expr:
         return sympy.Add(*(_expanded(term, splits) for term in expr.args))
     factors = []
     for factor in sympy.Mul.make_args(expr):
-        if isinstance(factor, Sum):
+        if isinstance(factor, Sum) and (not factor.body.is_Add or splits(factor.body)):
             body, indices = factor.open()
-            terms = sympy.Add.make_args(_expanded(body, splits) if _opens(body, splits) else body)
-            split = _opens(body, splits)
-            factors.append(sympy.Add(*(summed(t, indices) for t in terms)) if split else factor)
+            terms = sympy.Add.make_args(_expanded(body, splits))
+            factors.append(sympy.Add(*(summed(term, indices) for term in terms)))
         else:
             factors += [factor.base] * int(factor.exp) if _is_power_of_terms(factor) else [factor]
     sums = [k for k, factor in enumerate(factors) if factor.is_Add and splits(factor)]
@@ -239,10 +238,6 @@ def _expanded(expr: Expr, splits: Callable[[Expr], bool]) -> Expr:
     chosen = factors.pop(max(sums, key=lambda k: len(denominators(factors[k]))))
     parts = (product([term, *factors]) for term in chosen.args)
     return sympy.Add(*(_expanded(part, splits) for part in parts))
-
-
-def _opens(body: Expr, splits: Callable[[Expr], bool]) -> bool:
-    return not body.is_Add or splits(body)
 
 
 @lru_cache(maxsize=1 << 16)
