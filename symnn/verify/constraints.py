@@ -69,7 +69,7 @@ class Constraints:
                 worst = max(map(abs, misses), default=0)
                 if worst <= noise and (bits >= _EXACT_BITS or self._short(point)):
                     return True
-                if worst <= gmpy2.exp2(-bits // 2):
+                if worst <= noise:
                     bits = min(2 * bits, _EXACT_BITS)
                     continue
                 stalls, best = stalls + (worst > best * 3 / 4), min(best, worst)

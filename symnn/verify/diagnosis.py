@@ -376,7 +376,7 @@ class Diagnosis:
             with suppress(SymnnError):
                 trial, evidence = self.subject.evidence(self.link, text, effort=0.05)
                 self.budget -= 5 + trial.work / _WORK_PER_EDIT
-                if evidence.points > 1:
+                if evidence.points > 1 and evidence.failure is None:
                     return text.replace("; ", " and ")
             if self.budget <= 0:
                 break

@@ -13,6 +13,7 @@ from functools import cached_property
 import gmpy2
 import numpy as np
 import sympy
+from sympy import Expr
 
 from ..equations.atoms import BATCH, Constant
 from ..equations.binders import Binder
@@ -20,9 +21,9 @@ from ..equations.nodes import Apply, Compare, Partial
 from ..equations.program import needed
 from ..equations.traversal import subexpressions, tensors
 from .claims import Claim
-from .interpreter import Trace
+from .interpreter import Branch, Trace
 from .oracle import Oracle, Plan, floats
-from .points import STYLES, Sampler, Style
+from .points import STYLES, Sampler, Style, nearest_given
 from .precise import Array, difference, each, finite, undefined
 from .result import Counterexample
 
@@ -49,6 +50,7 @@ class Evidence:
     points: int
     failure: Spot | None = None
     counterexample: Counterexample | None = None
+    untried: bool = False  # whether a branch of the claim's own was never taken
 
 
 class Sides:
@@ -72,6 +74,13 @@ class Sides:
     def trace(self) -> Trace:
         """All that went into the two values."""
         return self.oracle.history(self.claim.tensors)
+
+    @property
+    def own_branches(self) -> set[Branch]:
+        """The branches taken in the claim and its helpers, as against the model."""
+        program, traces = self.claim.scope.program, self.oracle.traces
+        helpers = (trace for t, trace in traces.items() if not isinstance(program[t], Partial))
+        return Trace.merged([self.oracle.trace, *helpers]).branches
 
     @property
     def roughly_equal(self) -> bool:
@@ -110,7 +119,10 @@ class Trial:
             isinstance(self.plan.program.get(t), Partial) for t in tensors(claim.left)
         )
         self.work = 0.0
-        self._branches: set[tuple[object, bool]] = set()
+        self._branches: set[Branch] = set()
+        self._own: set[Branch] = set()  # those in the claim and its helpers
+        # Whether even mild points hold huge exponents, as a mask of -1e9 makes them.
+        self._masked = False
 
     def at(self, spot: Spot) -> Sides | None:
         """Both sides at a point, unless the model has no valid point there."""
@@ -130,7 +142,8 @@ class Trial:
                 continue
             forward = self.sampler.traces[seed, style]
             self.work += forward.work
-            if forward.beyond and not style.mild:
+            self._masked |= forward.beyond and style.mild
+            if forward.beyond and not self._masked:
                 continue
             # Smooth functions that differ far out differ nearer too: only a branch needs a tail.
             if forward.reach > _NEAR and points and not self._one_sided():
@@ -143,7 +156,10 @@ class Trial:
             if isinstance(outcome, Evidence):
                 return outcome
             points, entries = points + bool(outcome), entries + outcome
-        return Evidence(points)
+        untried = any(
+            (key, False) in self._own or (key, True) in self._own for key in self._lopsided()
+        )
+        return Evidence(points, untried=untried)
 
     def _schedule(self) -> Iterator[tuple[int, Style]]:
         """The usual points, with more for branches not yet taken, scalars and narrow domains."""
@@ -154,17 +170,26 @@ class Trial:
         yield from enumerate(_POSITIVE * 3, start=len(usual))
 
     def _for_branches(self) -> Iterator[tuple[int, Style]]:
-        """Points scaled to the thresholds in comparisons, while some comparison is one-sided."""
-        scales = (
-            [t * k for t in self._thresholds() for k in (0.5, 1.5)] if self._one_sided() else []
-        )
-        for seed, scale in enumerate([*scales, 12, 40, 120, 400, 0.01, 1e-4, 1e4] * 3):
-            if self._one_sided():
-                yield seed, Style(scale)
+        """Points that scale one tensor behind a one-sided comparison, while there is one."""
+        scales = [t * k for t in self._thresholds() for k in (0.7, 2)] if self._one_sided() else []
+        for rest in (1, 0.1, 0.001):
+            for seed, scale in enumerate([*scales, 12, 40, 120, 400, 0.01, 1e-4, 1e4]):
+                sources = [
+                    nearest_given(self.plan.program, tensors(expr))[:2]
+                    for expr in self._one_sided()
+                ]
+                for source in sorted({t for near in sources for t in near}, key=str)[:4]:
+                    if self._one_sided() and (rest == 1 or scale > 1):
+                        yield seed, Style(rest, rest, focus=(source, scale))
+                if self._one_sided() and rest == 1:
+                    yield seed, Style(scale)
 
-    def _one_sided(self) -> bool:
-        """Whether some comparison has come out the same way at every entry and point so far."""
-        return any((key, not way) not in self._branches for key, way in self._branches)
+    def _one_sided(self) -> list[Expr]:
+        """The comparisons, or calls that hold one, that have always come out the same way."""
+        return [key[0] for key in self._lopsided()]
+
+    def _lopsided(self) -> list[tuple[Expr, ...]]:
+        return [key for key, way in self._branches if (key, not way) not in self._branches]
 
     def _thresholds(self) -> list[float]:
         """The sizes of the numbers that take part in branching, other than those near 1."""
@@ -198,10 +223,11 @@ class Trial:
                 break
             spot = Spot(seed, style, bits)
         assert sides is not None
-        self._branches |= sides.trace.branches
+        self._own |= sides.own_branches
         if not sides.apart.any():
+            self._branches |= sides.trace.branches if sides.defined.any() else set()
             return int(sides.defined.sum())
-        if sides.trace.kinked or (sides.trace.beyond and not style.mild):
+        if sides.trace.kinked or (sides.trace.beyond and not (style.mild or self._masked)):
             return 0
         finer = self.at(Spot(seed, style, spot.bits + max(128, spot.bits // 4)))
         assert finer is not None
@@ -211,7 +237,10 @@ class Trial:
         wrong = sides.apart & finer.apart & (steady | unbounded)
         if wrong.any():
             return Evidence(0, spot, finer.counterexample(wrong))
-        return 0 if (abs(finer.gap) > sides.noise).any() else int(finer.defined.sum())
+        if (abs(finer.gap) > sides.noise).any():
+            return 0
+        self._branches |= finer.trace.branches
+        return int(finer.defined.sum())
 
     def _has_vanished(self, sides: Sides) -> bool:
         """Whether a derivative is so small, as in a deep network, that it may be mere rounding."""

@@ -33,6 +33,10 @@ MOST_WORK = 12_000_000  # for one tensor, in operations on short numbers
 _MATRIX = {b.Det: p.determinant, b.Inverse: p.inverse, b.PseudoInverse: p.pseudo_inverse}
 
 
+# A comparison, after the calls whose definitions hold it, and one way that it came out.
+Branch = tuple[tuple[Any, ...], bool]
+
+
 @dataclass
 class Trace:
     """What happened during an evaluation, for judging how far its numbers can be trusted."""
@@ -41,7 +45,7 @@ class Trace:
     reach: float = 0  # how many bits from 1 the farthest exponential or constant was
     beyond: bool = False  # whether an exponential went past `FARTHEST`
     kinked: bool = False  # whether a difference was taken exactly on a kink
-    branches: set[tuple[Any, bool]] = field(default_factory=set)  # outcomes of comparisons
+    branches: set[Branch] = field(default_factory=set)
 
     @classmethod
     def merged(cls, traces: Sequence["Trace"]) -> "Trace":
@@ -224,7 +228,7 @@ class Interpreter:
         return order
 
     def _note_branches(self, key: Any, taken: Any) -> None:
-        self.trace.branches.update(((self.call, key), bool(way)) for way in np.unique(taken))
+        self.trace.branches.update(((*self.call, key), bool(way)) for way in np.unique(taken))
 
     def _note_reach(self, exponents: Any) -> None:
         bits = np.abs(np.asarray(exponents, dtype=object).astype(float)) / math.log(2)

@@ -12,7 +12,7 @@ import numpy as np
 from ..equations.atoms import BATCH, Tensor, gradient_of
 from ..equations.errors import ModelError
 from ..equations.nodes import Partial, entry
-from ..equations.program import needed
+from ..equations.program import Program, needed
 from ..equations.scope import Scope
 from ..equations.sizes import evaluate_size
 from ..equations.system import Assumption
@@ -33,11 +33,13 @@ class Style:
     matrices: float = 1
     sign: int = 0  # 0 for both
     spread: float = 0  # each entry is scaled by up to this many powers of ten, either way
+    focus: tuple[Tensor, float] | None = None  # one tensor, with a scale of its own
 
     @property
     def mild(self) -> bool:
         """Whether values stay near or below 1."""
-        return max(self.vectors, self.matrices) * 10**self.spread <= 1
+        own = self.focus[1] if self.focus else 0
+        return max(self.vectors, self.matrices, own) * 10**self.spread <= 1
 
 
 # The most telling first, since a costly model gets only the first few.
@@ -177,7 +179,7 @@ class Sampler:
             if tries[tensor] > 40 or (broken and oracle.history([tensor]).reach > 100):
                 # What is undefined only by rounding is defined again in higher precision.
                 return tries[tensor] <= 40
-            sources, mend = self._nearest_given(tensor), style
+            sources, mend = nearest_given(self.scope.program, [tensor]), style
             if broken:
                 mend = style if tries[tensor] < 4 else rng.choice((replace(style, sign=1), *_MENDS))
                 if tries[tensor] % 3 == 0:
@@ -194,13 +196,6 @@ class Sampler:
             )
             place = next(early, place)
         return True
-
-    def _nearest_given(self, tensor: Tensor) -> list[Tensor]:
-        program, level, seen = self.scope.program, {tensor}, {tensor}
-        while level and level <= program.keys():
-            level = {source for t in level for source in tensors(program[t])} - seen
-            seen |= level
-        return sorted(level - program.keys(), key=lambda t: t.name)
 
     def _constrained(self, sources: Iterable[Tensor]) -> bool:
         return not self.constraints.given.isdisjoint(sources)
@@ -223,8 +218,20 @@ class Sampler:
             return np.array([rng.randrange(limit) for _ in range(math.prod(shape))]).reshape(shape)
         scale = style.vectors if tensor.per_sample or len(shape) < 2 else style.matrices
 
+        scale = style.focus[1] if style.focus and style.focus[0] == tensor else scale
+
         def number() -> Fraction:
             size = rng.uniform(0.1, 1.9) * scale * 10 ** rng.uniform(-style.spread, style.spread)
             return Fraction(f"{size:.3g}") * (style.sign or rng.choice((-1, 1)))
 
         return np.array([number() for _ in range(math.prod(shape))], dtype=object).reshape(shape)
+
+
+def nearest_given(program: Program, results: Iterable[Tensor]) -> list[Tensor]:
+    """The given tensors that are fewest equations behind `results`."""
+    level = set(results)
+    seen = set(level)
+    while level and level <= program.keys():
+        level = {source for tensor in level for source in tensors(program[tensor])} - seen
+        seen |= level
+    return sorted(level - program.keys(), key=lambda tensor: tensor.name)

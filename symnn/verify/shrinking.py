@@ -107,6 +107,7 @@ class Shrinker:
             self._systems[key] = system = System(spec)
             for holder in holders:
                 del system.scope.tensors[holder]
+            system.params = tuple(t for t in system.params if t.name not in holders)
         return self._systems[key]
 
     def readings(self, statements: Sequence[s.Statement]) -> Iterator[tuple[Reading, Reading]]:

@@ -103,6 +103,9 @@ class Subject:
         if not evidence.points:
             reason = "no point was found that meets the assumptions, with both sides defined."
             return Result("undecided", reason), None
+        if evidence.untried:
+            reason = "the sides agree wherever they were tried, but no point took every branch."
+            return Result("undecided", reason), None
         return Result(
             "agrees", f"both sides agree in high precision at {evidence.points} points."
         ), None
