@@ -1,11 +1,14 @@
 """Logarithms of probabilities, rewritten in the logits before anything is differentiated."""
 
+from functools import reduce
+
 import sympy
 from sympy import Expr
 
 from ..equations import functions as fn
-from ..equations.binders import Binder, LogSoftmax, LogSumExp, Softmax, Sum
-from ..equations.nodes import Access, Where
+from ..equations.atoms import Constant, fresh_indices
+from ..equations.binders import Binder, FirstMax, LogSoftmax, LogSumExp, Max, Softmax, Sum
+from ..equations.nodes import ONE, ZERO, Access, Apply, Compare, Where
 from ..equations.program import Program
 from ..equations.rewriting import (
     REACH,
@@ -15,6 +18,7 @@ from ..equations.rewriting import (
     is_users,
     redefined,
     rewriter,
+    terms,
     through,
     without,
 )
@@ -39,56 +43,84 @@ class Logarithms:
     def _wanted(self, node: Expr) -> bool:
         if isinstance(node, Access):
             node = self.definitions.get(node.tensor, node)
-        kinds = (fn.log, fn.log1p, fn.softplus, LogSumExp)
-        return is_users(node) or any(is_kind(node, kind) for kind in kinds)
+        kinds = (fn.log, fn.log1p, fn.softplus, LogSumExp, Softmax)
+        return is_users(node) or _is_root(node) or any(is_kind(node, kind) for kind in kinds)
 
     def _rule(self, node: Expr) -> Expr:
         found = None
         if is_kind(node, fn.log):
-            found = self._log(node.arguments[0], REACH, whole=False)
+            found = self._any_log(node.arguments[0])
         elif is_kind(node, fn.log1p):
-            found = self._log(1 + node.arguments[0], REACH, whole=False)
+            found = self._any_log(1 + node.arguments[0])
+        elif _is_root(node):
+            found = self._log(node, REACH)
+            found = None if found is None else fn.exp(found)
         elif node.is_Add:
-            found = self._cross_entropy(node)
+            found = self._cross_entropy(node) or self._complement(node)
         elif is_users(node):
             found = redefined(node, self.rewrite)
         return node if found is None else found
 
-    def _log(self, expr: Expr, reach: int, whole: bool = True) -> Expr | None:
-        """The logarithm of `expr`, if its form shows that it is positive.
+    def _log(self, expr: Expr, reach: int) -> Expr | None:
+        """The logarithm of `expr`, if its form shows that it is positive."""
+        logarithm, rest = self._split(expr, reach)
+        return logarithm if rest == 1 else None
 
-        Unless `whole`, some factors may be of unknown sign; they keep their own `log`.
-        """
-        if expr.is_number:
-            return None if not expr.is_positive else fn.log(expr) if expr != 1 else sympy.S.Zero
-        expr = through(expr, self.definitions, *_POSITIVE)
-        if isinstance(expr, Softmax):
-            return expr.rebuilt(LogSoftmax, expr.at)
-        for function, logarithm in _LOGARITHMS.items():
-            if is_kind(expr, function):
-                return logarithm(expr.arguments[0])
-        if not reach:
-            return None
-        if expr.is_Add:
-            product = self._sums.factored(expr)
-            return None if product.is_Add else self._log(product, reach - 1, whole)
-        if expr.is_Pow:
-            base = self._log(expr.base, reach - 1)
-            return None if base is None else expr.exp * base
-        if isinstance(expr, Where):
-            branches = [self._log(branch, reach - 1, whole) for branch in expr.args[1:]]
-            return None if None in branches else Where(expr.args[0], *branches)
-        if isinstance(expr, Sum):
-            body, indices = expr.open()
+    def _split(self, expr: Expr, reach: int) -> tuple[Expr, Expr]:
+        """`expr` as `exp(logarithm) * rest`, where `rest` is what may not be positive."""
+        formula = through(expr, self.definitions, *_POSITIVE)
+        formula = self._sums.factored(formula) if formula.is_Add else formula
+        found = None
+        if isinstance(formula, Softmax):
+            found = formula.rebuilt(LogSoftmax, formula.at)
+        elif isinstance(formula, Apply) and formula.function in _LOGARITHMS:
+            found = _LOGARITHMS[formula.function](formula.arguments[0])
+        elif is_kind(formula, fn.expm1) and isinstance(formula.arguments[0], LogSoftmax):
+            return _log_of_others(formula.arguments[0]), -ONE
+        elif reach and formula.is_Mul:
+            logs, rests = zip(*(self._split(f, reach - 1) for f in formula.args), strict=True)
+            found, rest = sympy.Add(*logs), sympy.Mul(*rests)
+            if found != 0 and rest.is_number and rest.is_positive and rest != 1:
+                return found + fn.log(rest), ONE
+            return (found, rest) if found != 0 else (ZERO, expr)
+        elif reach and formula.is_Pow:
+            base, rest = self._split(formula.base, reach - 1)
+            if rest == 1 or (formula.exp.is_Integer and base != 0):
+                return formula.exp * base, rest**formula.exp
+        elif reach and isinstance(formula, Where):
+            branches = [self._log(branch, reach - 1) for branch in formula.args[1:]]
+            found = None if None in branches else Where(formula.args[0], *branches)
+        elif reach and isinstance(formula, Sum):
+            body, indices = formula.open()
             inner = self._log(body, reach - 1)
-            return None if inner is None else LogSumExp.over(inner, indices)
-        if not expr.is_Mul:
+            found = None if inner is None else LogSumExp.over(inner, indices)
+        return (ZERO, expr) if found is None else (found, ONE)
+
+    def _any_log(self, expr: Expr) -> Expr | None:
+        """The logarithm of `expr`, if there is a better way to it than computing `expr`."""
+        logarithm, rest = self._split(expr, REACH)
+        if rest == 1:
+            return logarithm
+        mixed = self._log_of_mixture(through(rest, self.definitions, Sum, sympy.Add))
+        return mixed if logarithm == 0 else logarithm + (mixed or fn.log(rest))
+
+    def _log_of_mixture(self, total: Expr) -> Expr | None:
+        """`log(sum(y*p)) = m + log(sum(y*exp(log(p) - m)))`; `m` is the top `log(p)` with a weight."""
+        body, indices = total.open() if isinstance(total, Sum) else (total, ())
+        parts = [self._split(term, REACH) for term in terms(body)]
+        if any(logarithm == 0 for logarithm, _ in parts) or not (indices or body.is_Add):
             return None
-        logs = {f: log for f in expr.args if (log := self._log(f, reach - 1)) is not None}
-        rest = without(expr, *logs)
-        if all(factor.is_number for factor in logs) or (whole and rest != 1):
-            return None
-        return sympy.Add(*logs.values()) + (0 if rest == 1 else fn.log(rest))
+        weighted = (Where(Compare("==", y, 0), -sympy.oo, logarithm) for logarithm, y in parts)
+        top = reduce(fn.maximum, weighted)
+        top = Max.over(top, indices) if indices else top
+        scaled = sympy.Add(*(y * fn.exp(logarithm - top) for logarithm, y in parts))
+        return top + fn.log(Sum.over(scaled, indices))
+
+    def _complement(self, total: Expr) -> Expr | None:
+        """`1 - softmax(z)` by way of `log_softmax`, so that one backward pass serves both."""
+        constant, rest = total.as_coeff_Add()
+        p = through(-rest / constant, self.definitions, Softmax) if constant else None
+        return self._sums.factored(total) if isinstance(p, Softmax) else None
 
     def _cross_entropy(self, total: Expr) -> Expr | None:
         """A cross-entropy that is written as a difference of two large numbers."""
@@ -129,3 +161,20 @@ class Logarithms:
                 entropy = Sum.over(y * total.rebuilt(LogSoftmax, indices), indices)
                 return (c + scale * Sum.over(y, indices)) * named + scale * entropy
         return None
+
+
+def _is_root(node: Expr) -> bool:
+    """Whether `node` is a power whose slope may be infinite at 0."""
+    if not node.is_Pow or node.exp.is_Integer or node.base.is_number:
+        return False
+    power = node.exp.value if isinstance(node.exp, Constant) else node.exp
+    return not (power.is_Rational and power >= 1)
+
+
+def _log_of_others(log_p: Binder) -> Expr:
+    """`log(1 - p)`. Only the largest `p` can near 1, and for it the others are added up."""
+    j = fresh_indices(index.size for index in log_p.bound)
+    others = Where(log_p.rebuilt(FirstMax, j), -sympy.oo, log_p.rebuilt(LogSoftmax, j))
+    largest = log_p.rebuilt(FirstMax, log_p.at)
+    small = Where(largest, 0, fn.exp(log_p))
+    return Where(largest, LogSumExp.over(others, j), fn.log1p(-small))

@@ -1,12 +1,13 @@
 """Products in which one factor may be 0 while another is infinite."""
 
-from functools import cache
+from functools import cache, cached_property
 
 import sympy
 from sympy import Expr
 
 from ..equations import functions as fn
-from ..equations.binders import LogSoftmax, accesses, free_indices
+from ..equations.atoms import Tensor
+from ..equations.binders import LogSoftmax, LogSumExp, Softmax, accesses, free_indices
 from ..equations.nodes import Access, Compare, Where
 from ..equations.program import Program
 from ..equations.rewriting import (
@@ -18,7 +19,7 @@ from ..equations.rewriting import (
     through,
     without,
 )
-from ..equations.traversal import subexpressions
+from ..equations.traversal import operands, subexpressions
 from .stable_kernels import decay, heaviside, sigmoid_slope, unsigned
 
 _LOGARITHMS = (LogSoftmax, fn.log, fn.softplus)
@@ -113,14 +114,32 @@ class Products:
         return tuple(dict.fromkeys(p for f in formula.args for p in self._factors(f, reach - 1)))
 
     def _logarithmic(self, expr: Expr, reach: int) -> bool:
-        """Whether `expr` is linear in the logarithm of something that may be exactly 0."""
+        """Whether `expr` is infinite where a probability is 0 or a logit is masked."""
         if isinstance(expr, Access):
-            body = self.definitions.get(expr.tensor) if reach else None
-            activation = body is None or is_kind(body, fn.softplus)
-            return not activation and self._is_logarithmic(body, reach - 1)
-        if expr.is_Add or expr.is_Mul:
-            return any(self._is_logarithmic(part, reach) for part in expr.args)
+            if (body := self.definitions.get(expr.tensor)) is None:
+                return expr.tensor in self._given_logits
+            activation = is_kind(body, fn.softplus)
+            return reach > 0 and not activation and self._is_logarithmic(body, reach - 1)
+        if expr.is_Add or expr.is_Mul or is_kind(expr, fn.exp):
+            return any(self._is_logarithmic(part, reach) for part in operands(expr))
+        if isinstance(expr, Where):
+            return any(branch.is_infinite for branch in expr.args[1:] if branch.is_Number)
         return any(is_kind(expr, kind) for kind in _LOGARITHMS) and bool(accesses(expr))
+
+    @cached_property
+    def _given_logits(self) -> set[Tensor]:
+        """The inputs that reach a softmax through entrywise sums and products alone."""
+        nodes = (node for body in self.definitions.values() for node in subexpressions(body))
+        stack = [node.body for node in nodes if isinstance(node, Softmax | LogSoftmax | LogSumExp)]
+        found: set[Tensor] = set()
+        while stack:
+            node = stack.pop()
+            if node.is_Add or node.is_Mul:
+                stack += node.args
+            elif isinstance(node, Access) and node.tensor not in found:
+                found.add(node.tensor)
+                stack.append(self.definitions.get(node.tensor, node))
+        return {tensor for tensor in found if tensor.per_sample}
 
     def _weighted_log(self, product: Expr) -> Expr:
         """`0 * log(0) = 0`, for a masked logit or an impossible class."""
@@ -142,12 +161,14 @@ class Products:
     def _decayed(self, product: Expr) -> Expr:
         """In `u**2 * exp(-u**2)` the exponential is 0 long before the power overflows."""
         number = product.as_coeff_Mul()[0]
-        parts = {f: list(filter(_decays, self._factors(f, REACH))) for f in product.args}
-        inner = {access for own in parts.values() for part in own for access in accesses(part)}
-        growing = [f for f in product.args if not parts[f] and _grows(f, inner)]
-        if not growing or (len(growing) == 1 and not _has_power(growing[0]) and abs(number) <= 1):
+        parts = {factor: self._factors(factor, REACH) for factor in product.args}
+        decaying = [part for own in parts.values() for part in own if _decays(part)]
+        inner = {access for part in decaying for access in accesses(part)}
+        growing = [f for f, own in parts.items() if any(_grows(part, inner) for part in own)]
+        small = sympy.Mul(*(f for f in parts if f not in growing and any(map(_decays, parts[f]))))
+        steep = len(growing) > 1 or any(_has_power(f) or abs(number) > 1 for f in growing)
+        if small == 1 or not steep:
             return product
-        small = sympy.Mul(*(factor for factor in product.args if parts[factor]))
         own = sympy.Mul(number, small, *growing)
         return without(product, *factors(own)) * Where(Compare("==", small, 0), 0, own)
 

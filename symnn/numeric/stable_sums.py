@@ -1,5 +1,6 @@
 """Sums whose terms cancel where a function nears its limit, rewritten as products."""
 
+import itertools
 from collections import defaultdict
 from functools import cache
 
@@ -58,11 +59,11 @@ class Sums:
             return _logarithm(node)
         if node.is_Add:
             node = self.factored(node)
-            return self._residual(node) or self._centred(node, ONE) or node
+            return self._paired(node, ONE) or self._residual(node) or node
         for total in (factor for factor in node.args if node.is_Mul and factor.is_Add):
             for p in (factor for factor in node.args if self._kind(factor) is Softmax):
-                if centred := self._centred(total, p):
-                    return without(node, total, p) * centred
+                if paired := self._paired(total, p):
+                    return without(node, total, p) * paired
         return node
 
     def _kind(self, expr: Expr) -> type | Function:
@@ -117,27 +118,36 @@ class Sums:
                 return sympy.Mul(*shared, at_one * p + rest * self.factored(1 - p))
         return None
 
-    def _centred(self, total: Expr, scale: Expr) -> Expr | None:
-        """Softmax's backward pass `p*d`, with `d = g - sum(p*g)`, as `p*d - p*sum(p*d)`.
-
-        The new sum is 0 but for the rounding in `d`, which is all that `d` holds where `p` nears 1.
-        """
+    def _paired(self, total: Expr, scale: Expr) -> Expr | None:
+        """`scale * total`, if `total` holds the backward pass of a softmax or of its logarithm."""
         for term in terms(total):
-            outer = [self._formula(f) for f in factors(scale * term) if self._kind(f) is Softmax]
-            for mean in factors(term) if outer else ():
-                formula, c = through(mean, self.definitions, Sum), without(term, mean)
-                if not isinstance(formula, Sum) or len(formula.bound) != len(outer[0].at):
-                    continue
-                body, indices = formula.open()
-                weight = outer[0].rebuilt(Softmax, indices)
-                for p in (f for f in factors(body) if self._formula(f) == weight):
-                    g = without(body, p)
-                    own = substitute(g, dict(zip(indices, outer[0].at, strict=True)))
-                    whole = [i.size for i in indices] == [i.size for i in weight.bound]
-                    if whole and -c * own in terms(total):
-                        rounding = Sum.over(p * (g - mean), indices)
-                        rest = scale * (total - term + c * own)
-                        return rest - scale * c * (own - mean) + scale * c * rounding
+            outer = [f for f in factors(scale * term) if self._kind(f) is Softmax]
+            for p, summed in itertools.product(outer, factors(term)):
+                if found := self._backward(p, summed):
+                    c = without(scale * term, p, summed)
+                    own = -c * found[0] / scale
+                    if set(terms(own)) <= set(terms(total)):
+                        rest = total - term - own
+                        return (self._paired(rest, scale) or scale * rest) - c * found[1]
+        return None
+
+    def _backward(self, p: Expr, summed: Expr) -> tuple[Expr, Expr] | None:
+        """For `summed = sum(g)`: the entry `g` beside `p`, and an accurate `g - p*sum(g)`."""
+        softmax, formula = self._formula(p), through(summed, self.definitions, Sum)
+        sizes = [index.size for index in softmax.bound]
+        if not isinstance(formula, Sum) or [index.size for index in formula.bound] != sizes:
+            return None
+        body, indices = formula.open()
+        here = dict(zip(indices, softmax.at, strict=True))
+        g = substitute(body, here)
+        if p not in factors(g):
+            return g, (g - summed) * p + g * self.factored(1 - p)
+        # For g = p*v and d = v - sum(g), sum(p*d) is 0 but for the rounding in d. Where p nears 1,
+        # that rounding is all that d holds, so it is taken out again.
+        weight = softmax.rebuilt(Softmax, indices)
+        for inner in (factor for factor in factors(body) if self._formula(factor) == weight):
+            rounding = Sum.over(inner * (without(body, inner) - summed), indices)
+            return g, p * (without(g, p) - summed) - p * rounding
         return None
 
 

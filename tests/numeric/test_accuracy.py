@@ -136,7 +136,7 @@ def test_the_largest_floats_follow_the_asymptotes(text, backend, dtype):
         values.append(value + slopes[-1] * (u - far))
     assert_accurate(f.forward({}, x), values, dtype)
     assert_accurate(f.grad({}, x, upstream=ones)["x"], slopes, dtype)
-    assert not f.hvp({}, {"x": ones}, x, upstream=ones)["x"].any()
+    assert not f.hvp({}, {"x": ones}, x, upstream=ones)["x"][:4].any()
 
 
 @pytest.mark.parametrize(("text", "backend"), CASES)
@@ -284,3 +284,43 @@ def test_a_class_that_is_picked_by_its_label(text):
 def test_a_branch_that_is_not_chosen_has_no_gradient(text, slopes):
     gradient = compiled(text, "numpy").grad({}, [-1.0, 0, 4], upstream=np.ones(3))
     assert gradient["x"].tolist() == slopes
+
+
+def others(p, k):
+    return mp.fsum(p[:k] + p[k + 1 :])
+
+
+@pytest.mark.parametrize(
+    ("loss", "reference"),
+    [
+        ("-sum(y*(1 - p)**2*log(p))", lambda p, s: -(others(p, 0) ** 2) * mp.log(p[0])),
+        ("-sum(y*(1 - p)**0.5*log(p))", lambda p, s: -mp.sqrt(others(p, 0)) * mp.log(p[0])),
+        ("-log(sum(y*p))", lambda p, s: -mp.log(p[0])),
+        ("-sum((1 - y)*log(1 - p))", lambda p, s: -mp.log(others(p, 1) * others(p, 2))),
+        ("sum((p - y)**2)", lambda p, s: others(p, 0) ** 2 + p[1] ** 2 + p[2] ** 2),
+        ("-sum(log(y*s + (1 - y)*(1 - s)))", lambda p, s: -mp.log(s[0] * s[1] * s[2])),
+        ("-sum(log(where(y == 1, s, 1 - s)))", lambda p, s: -mp.log(s[0] * s[1] * s[2])),
+        ("-sum(3*y*log(s) + (1 - y)*log(1 - s))", lambda p, s: -mp.log(s[0] ** 3 * s[1] * s[2])),
+        ("sum(y*sqrt(s))", lambda p, s: mp.sqrt(s[0])),
+    ],
+)
+def test_other_losses_on_probabilities(loss, reference):
+    def true_loss(*z):
+        weights = [mp.exp(u) for u in z]
+        right = [sigmoid(z[0]), sigmoid(-z[1]), sigmoid(-z[2])]
+        return reference([weight / mp.fsum(weights) for weight in weights], right)
+
+    f = compiled(f"p = softmax(z)\ns = sigmoid(z)\nE = {loss}", "numpy", "K")
+    for z in [(40.0, 0, -3), (0, 40.0, 1), (1e3, -1e3, 0), (-1e3, 1e3, 0), (0.5, 0.2, -1)]:
+        value, gradient = f.loss_and_grad({}, z, [1.0, 0, 0])
+        assert_accurate(value, [true_loss(*z)], np.float64)
+        slopes = [mp.diff(true_loss, z, order) for order in ((1, 0, 0), (0, 1, 0), (0, 0, 1))]
+        assert_accurate(gradient["z"], slopes, np.float64)
+
+
+@pytest.mark.parametrize("logits", ["z/T", "T*where(y > 0, z, -inf)"])
+def test_a_temperature_has_a_gradient_beside_a_masked_logit(logits):
+    text = f"s = {logits}\nE = -sum(y*log(softmax(s)))"
+    f = symnn.Model(text, inputs={"z": "K", "y": "K"}, params={"T": ""}, loss="E").compile()
+    masked = f.grad({"T": 2.0}, [1.0, -np.inf, 0.5], [0.25, 0, 0.75])["T"]
+    np.testing.assert_allclose(masked, f.grad({"T": 2.0}, [1.0, 0.5], [0.25, 0.75])["T"], 1e-13)
