@@ -7,6 +7,8 @@ from .graph import FLOAT_TYPE, Function, Node, boundary, leaves
 
 # Operations that add up over the axes they drop, so that blocks' results can be added.
 _ADDING = frozenset(("total", "matmul", "inner", "contract", "scatter_add"))
+# Each block runs a recurrence's whole loop, so its size is set by one step's arrays.
+_STEP_WEIGHT = 8
 
 
 def in_blocks(function: Function) -> Function:
@@ -23,8 +25,8 @@ def in_blocks(function: Function) -> Function:
     fixed = [node for node in shared if not _is_local(node)]
     arrays = [node for node in shared if _is_local(node)]
     part = Function(f"{function.name}_block", (*fixed, *arrays), results, counts_samples=True)
-    local = {node.shape for node in (*arrays, *part.steps) if _is_local(node)}
-    width = sympy.Add(*{sympy.Mul(*shape) / BATCH for shape in local})
+    loops = [node.args[0] for node in part.steps if node.op == "scan"]
+    width = _STEP_WEIGHT * _width(loops) or _width([part])
     weights = sympy.Add(*{sympy.Mul(*node.shape) for node in (*fixed, *totals)})
     arguments = (
         part,
@@ -41,6 +43,14 @@ def in_blocks(function: Function) -> Function:
         for place, node in enumerate(results)
     }
     return function.rewritten(lambda node: items.get(node.order, node))
+
+
+def _width(functions: list[Function]) -> sympy.Expr:
+    """A sample's entries in one array of each shape."""
+    shapes = {
+        node.shape for f in functions for node in (*f.parameters, *f.steps) if _is_local(node)
+    }
+    return sympy.Add(*{sympy.Mul(*shape) / BATCH for shape in shapes})
 
 
 def _is_local(node: Node) -> bool:

@@ -63,7 +63,7 @@ class Compiled(Functions):
                 _ = self._specialiser(self._backend, task) or self._specialiser(numpy_backend, task)
 
     def _specialised(self, name: str, labelled: tuple[str, ...], found: Fit, dtype: Any) -> Kernel:
-        sizes = {**found.sizes.known, BATCH.name: found.count or 1}
+        sizes = {**found.sizes.known, BATCH.name: found.samples or 1}
         with self._lock:
             task = self._tasks(name, labelled)
             specialisers = (self._specialiser(one, task) for one in (self._backend, numpy_backend))

@@ -4,16 +4,10 @@ import itertools
 import math
 import string
 from collections.abc import Collection, Iterable, Sequence
-from functools import lru_cache
-
-from sympy import Expr
 
 from ..equations.atoms import BATCH, Index
-from .terms import Term, Terms, sizes_of
+from .terms import Term, Terms, sizes_of, usual_size
 
-# The order is chosen before sizes are known. With fewer samples than units, A @ B @ x is
-# multiplied from the right, which is never much the worse way.
-_USUAL_SIZE, _USUAL_BATCH = 100, 32
 _OWN_AXES = range(1, 100)  # the numbers of an equation's own indices
 
 
@@ -48,13 +42,7 @@ def contracted(terms: Terms, factors: Sequence[Term], summed: Collection[Index])
 
 
 def _entries(indices: Iterable[Index]) -> float:
-    return math.prod(map(_usual, sizes_of(indices)))
-
-
-@lru_cache(maxsize=1024)
-def _usual(size: Expr) -> float:
-    guesses = {s: _USUAL_BATCH if s == BATCH else _USUAL_SIZE for s in size.free_symbols}
-    return max(2.0 if guesses else 1.0, float(size.xreplace(guesses)))
+    return math.prod(map(usual_size, sizes_of(indices)))
 
 
 def _place(index: Index) -> int:

@@ -44,7 +44,7 @@ def checked(system: System, values: Mapping[str, Any]) -> tuple[dict[Tensor, Any
     sizes: dict[str, int] = {}
 
     def kernel(name: str, labelled: tuple[str, ...], found: Fit, dtype: Any) -> Kernel:
-        sizes.update({**found.sizes.known, BATCH.name: found.count or 1})
+        sizes.update({**found.sizes.known, BATCH.name: found.samples or 1})
 
         def keep(*arrays: Any) -> Sequence[Any]:
             for tensor, array in zip(tensors, arrays, strict=True):

@@ -221,7 +221,7 @@ class Functions:
             if source is not None and not found.labelled[source]:  # a gradient
                 if tuple(arrays[source].shape) != found.shapes[source]:
                     steps.append((place, partial(_reshaped, tuple(arrays[source].shape))))
-            elif slot.per_sample and found.count is None:
+            elif slot.per_sample and found.samples is None:
                 steps.append((place, _only_sample))
         return steps
 

@@ -19,6 +19,7 @@ from .labels import LABEL_KINDS
 from .printing import NumberPrinter, make_function
 from .signature import Condition, Formula, Size, Slot
 
+Names = tuple[str, ...]
 PREDICTION_RULES = ("argmax", "threshold", "count", "identity")
 
 
@@ -81,7 +82,7 @@ def size_of(size: Expr) -> Size:
     return Formula(str(size), tuple(map(str, symbols)), value)
 
 
-def _arguments(system: System, results: Iterable[Tensor]) -> tuple[tuple[str, ...], ...]:
+def _arguments(system: System, results: Iterable[Tensor]) -> tuple[Names, Names]:
     """The parameters and the inputs that `results` read, or take a size from."""
     used = needed(system.program, results)
     given = [*system.params, *system.inputs, *filter(None, [system.upstream])]

@@ -13,7 +13,8 @@ from ..equations.functions import absolute, log, monomial_factor
 from ..equations.nodes import ZERO, Access, Apply, Compare, Delta, Inside, Where
 from ..equations.program import Block, Program, blocks, readers, time_index
 from ..equations.sizes import affine, extremes
-from ..equations.traversal import subexpressions, tensors
+from ..equations.traversal import subexpressions, tensors, transform
+from ..equations.values import is_condition
 from .binders import lower_binder, of_matrices, operand
 from .graph import FLOAT_TYPE, Function, Node, boundary, owners, upstream
 from .pieces import cut, guards
@@ -77,8 +78,8 @@ def plain_number(expr: Expr) -> Expr | None:
         return expr
     if not (expr.is_Add or expr.is_Mul or expr.is_Pow):
         return None
-    parts = list(map(plain_number, expr.args))
-    if any(part is None for part in parts):
+    parts = [part for part in map(plain_number, expr.args) if part is not None]
+    if len(parts) < len(expr.args):
         return None
     if expr.is_Pow:
         base, exponent = parts
@@ -86,6 +87,14 @@ def plain_number(expr: Expr) -> Expr | None:
         if not (exponent.is_Rational and (natural or base.is_positive)):
             return None
     return expr.func(*parts)
+
+
+def _positive_choice(node: Expr) -> Expr:
+    """`Where(c == 0, a, b)` as `Where(c, b, a)`, in which a guard `c` can be seen."""
+    if isinstance(node, Where) and isinstance(test := node.args[0], Compare) and test.op == "==":
+        if test.sides[1] == 0 and is_condition(test.sides[0]):
+            return Where(test.sides[0], node.args[2], node.args[1])
+    return node
 
 
 class Lowerer:
@@ -104,6 +113,7 @@ class Lowerer:
     def define(self, tensor: Tensor, body: Expr) -> None:
         """Lowers one equation."""
         self.guarded = any(isinstance(node, Where | Delta) for node in subexpressions(body))
+        body = transform(body, _positive_choice, lambda node: node.has(Where))
         self.arrays[tensor] = term = self.terms.ordered(self.lower(body), tensor.indices)
         term.node.name = term.node.name or tensor.name
 
@@ -166,7 +176,7 @@ class Lowerer:
         return [expr.func(*early), *late] if early and late else list(expr.args)
 
     def _product(self, expr: Expr) -> Term:
-        factors, divisors = [], []
+        factors, divisors = list[Term](), list[Term]()
         for factor in self._grouped(expr) if expr.is_Mul else [expr]:
             base, exponent = factor.args if factor.is_Pow else (factor, sympy.S.One)
             known = plain_number(exponent)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..equations.atoms import BATCH
-from . import batches, blocking, runtime
+from . import batches, blocking, products, runtime, windows
 from .graph import FLOAT_TYPE, Node
 from .lowering import lower
 from .printing import Code
@@ -16,7 +16,7 @@ from .tuning import tuned
 
 HELPERS = {
     name: helper
-    for module in (runtime, batches)
+    for module in (runtime, products, windows, batches)
     for name, helper in vars(module).items()
     if getattr(helper, "__module__", None) == module.__name__ and not name.startswith("_")
 }

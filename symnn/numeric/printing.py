@@ -207,7 +207,7 @@ class Code:
         self.callees = [Code(callee, namespace, in_place) for callee in callees]
         printer = ArrayPrinter(function, namespace, in_place)
         parameters = [*printer.symbols.values(), *map(printer.text, function.parameters)]
-        self.run = make_function(
+        self.run: Callable[..., Any] = make_function(
             parameters,
             [sympy.Symbol(printer.text(result)) for result in function.results],
             printer,

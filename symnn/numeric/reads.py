@@ -1,6 +1,7 @@
 """Reads an array at subscripts: slices, strided windows and gathers."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import sympy
@@ -10,7 +11,7 @@ from ..equations.atoms import Index, fresh_index
 from ..equations.nodes import ZERO
 from ..equations.sizes import affine, always_inside
 from .graph import Span
-from .terms import Term, joint_indices, sizes_of
+from .terms import Term, joint_indices, sizes_of, usual_size
 
 if TYPE_CHECKING:
     from .lowering import Lowerer
@@ -35,7 +36,8 @@ def read(lowerer: "Lowerer", term: Term, at: Mapping[Index, Expr], fill: Expr = 
 def walk(subscript: Expr, indices: tuple[Index, ...]) -> Walk:
     """An affine subscript as `window` and `overlap_add` take it."""
     strides, offset = _affine(subscript)
-    return (offset, *((indices.index(index), stride) for index, stride in strides.items()))
+    steps = ((axis, strides[index]) for axis, index in enumerate(indices) if index in strides)
+    return (offset, *steps)
 
 
 def _affine(subscript: Expr) -> tuple[dict[Index, Expr], Expr]:
@@ -46,7 +48,8 @@ def _affine(subscript: Expr) -> tuple[dict[Index, Expr], Expr]:
 
 def _view(lowerer: "Lowerer", term: Term, subscripts: list[Expr], fill: Expr) -> Term:
     forms = list(map(_affine, subscripts))
-    moving = [index for strides, _ in forms for index in strides]
+    # In an order that does not depend on the indices' names, so that equal windows are shared.
+    moving = [i for strides, _ in forms for i in sorted(strides, key=partial(_rank, strides))]
     indices = tuple(dict.fromkeys(moving))
     sizes = sizes_of(term.indices)
     items = tuple(map(_item, forms, sizes))
@@ -59,6 +62,10 @@ def _view(lowerer: "Lowerer", term: Term, subscripts: list[Expr], fill: Expr) ->
     walks = tuple(walk(subscript, indices) for subscript in subscripts)
     arguments = (node, sizes_of(indices), walks, lowerer.terms.number(fill).node)
     return lowerer.terms.term("window", arguments, indices, node.kind)
+
+
+def _rank(strides: dict[Index, Expr], index: Index) -> tuple[float, int]:
+    return -usual_size(abs(strides[index])), index.size.is_Atom
 
 
 def _item(form: tuple[dict[Index, Expr], Expr], size: Expr) -> Span | Expr | None:

@@ -5,7 +5,7 @@ A standalone module gets a copy of those that it uses, so they depend on NumPy a
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -18,7 +18,19 @@ Axes = tuple[int, ...]
 FEW = 9  # NumPy is slow along axes as short as a pooling window, so those are taken slice by slice
 NARROW = 32  # fewer units than this are stored with the samples along the fast axis
 MANY = 4096  # entries, from which the work outweighs the cost of a call
-KEPT = 1 << 17  # entries in the arrays of zeros and ones that are kept between calls
+# A least-squares fit to exp(x**2) * erfc(x) / t in t = 2 / (2 + x), to float32's precision.
+ERFC_FIT = (
+    -0.0601908505,
+    0.289836309,
+    -0.497613715,
+    0.289382628,
+    -0.0339745888,
+    0.205593984,
+    0.242423012,
+    0.282461211,
+    0.282081959,
+)
+KEPT = 1 << 18  # entries in the arrays of zeros and ones that are kept between calls
 
 
 def cast(a: Array, dtype: Any) -> Array:
@@ -44,9 +56,20 @@ def erf(a: Array, out: Array = None) -> Array:
 
 
 def erfc(a: Array, out: Array = None) -> Array:
-    from scipy import special
+    if a.dtype != np.float32 or a.size < MANY:
+        from scipy import special
 
-    return special.erfc(a, out=out)
+        return special.erfc(a, out=out)
+    size = np.abs(a)  # SciPy's loop is five times slower than these passes
+    t = 2 / (2 + size)
+    tail = ERFC_FIT[0] * t
+    for coefficient in ERFC_FIT[1:]:
+        tail += coefficient
+        tail *= t
+    size *= size
+    tail *= np.exp(np.negative(size, out=size), out=size)
+    tail -= np.multiply(a < 0, np.float32(2), out=size)
+    return np.abs(tail, out=tail if out is None else out)
 
 
 def choose(condition: Any, a: Array, b: Array) -> Array:
@@ -100,7 +123,9 @@ def is_narrow(samples: int, units: int) -> bool:
 
 
 def laid_out(a: Array) -> Array:
-    return np.asfortranarray(a) if is_narrow(*a.shape) else np.ascontiguousarray(a)
+    if is_narrow(*a.shape):
+        return np.asfortranarray(a)
+    return a if a.strides[1] == a.itemsize else np.ascontiguousarray(a)
 
 
 def product(a: Array, b: Array) -> Array:
@@ -122,6 +147,8 @@ def total(a: Array, axes: Axes) -> Array:
             return a.dot(ones) if axes[0] else ones.dot(a)
         if axes[0] == a.ndim - 1 and a.flags.c_contiguous:
             return a @ _filled(1, (length,), a.dtype)
+    if len(axes) == a.ndim and a.size <= KEPT and a.flags.forc:
+        return a.ravel("K").dot(_filled(1, (a.size,), a.dtype))
     return _reduced(np.add, a, axes)
 
 
@@ -142,168 +169,49 @@ def finite_largest(a: Array, axes: Axes) -> Array:
 
 
 def _reduced(combine: Any, a: Array, axes: Axes) -> Array:
-    if a.ndim <= 2 or a.ndim == len(axes) or not 1 < math.prod(a.shape[k] for k in axes) <= FEW:
+    if a.ndim <= 2 or a.ndim == len(axes) or not 1 < math.prod([a.shape[k] for k in axes]) <= FEW:
         return combine.reduce(a, axes)
-    first, second, *others = (a[tap] for tap in _taps(a.shape, axes))
-    result = combine(first, second)
-    for other in others:
-        combine(result, other, out=result)
+    first, second, *others = taps(a.shape, axes)
+    result = combine(a[first], a[second])
+    for tap in others:
+        combine(result, a[tap], out=result)
     return result
 
 
-def _taps(shape: Axes, axes: Axes) -> Iterator[tuple[Any, ...]]:
+@lru_cache(maxsize=64)
+def taps(shape: Axes, axes: Axes) -> list[tuple[Any, ...]]:
     """Subscripts that fix `axes` at each of their positions, in row-major order."""
-    subscript: list[Any] = [slice(None)] * len(shape)
-    for positions in itertools.product(*(range(shape[axis]) for axis in axes)):
-        for axis, position in zip(axes, positions, strict=True):
-            subscript[axis] = position
-        yield (*subscript, ...)
+    places = itertools.product(*(range(shape[axis]) for axis in axes))
+    fixed = (dict(zip(axes, place, strict=True)) for place in places)
+    return [(*(at.get(axis, slice(None)) for axis in range(len(shape))), ...) for at in fixed]
+
+
+def in_memory_order(make: Any, shape: Sequence[int], order: Sequence[int], dtype: Any) -> Array:
+    """A new array whose axes lie in memory in this `order`, the slowest first."""
+    return make([shape[axis] for axis in order], dtype).transpose(_undoing(tuple(order)))
+
+
+@lru_cache(maxsize=256)
+def _undoing(order: Axes) -> Axes:
+    return tuple(map(order.index, range(len(order))))
 
 
 def first_largest(a: Array, axes: Axes, top: Array) -> Array:
     """True at the first entry along `axes` that equals `top`."""
-    rest = tuple(axis for axis in range(a.ndim) if axis not in axes)
-    count = math.prod(a.shape[axis] for axis in axes)
-    if count > FEW:
-        shape = [a.shape[axis] for axis in (*rest, *axes)]
-        hits = (a == top).transpose(*rest, *axes).reshape(*shape[: len(rest)], count)
-        first = hits.argmax(-1, keepdims=True) == np.arange(count)
-        return first.reshape(shape).transpose(np.argsort((*rest, *axes)))
+    rest = [axis for axis in range(a.ndim) if axis not in axes]
+    count = math.prod([a.shape[axis] for axis in axes])
+    if count > FEW or a.size < MANY:
+        turned = a.transpose(*rest, *axes)
+        first = turned.reshape(-1, count).argmax(1)[:, None] == np.arange(count)
+        return first.reshape(turned.shape).transpose(_undoing((*rest, *axes)))
     top = np.broadcast_to(top, a.shape)
-    layout = (*axes, *sorted(rest, key=lambda axis: -abs(a.strides[axis])))
-    first = np.empty([a.shape[axis] for axis in layout], bool).transpose(np.argsort(layout))
-    taken = np.False_
-    for tap in _taps(a.shape, axes):
+    rest.sort(key=lambda axis: -abs(a.strides[axis]))
+    first, taken = in_memory_order(np.empty, a.shape, (*axes, *rest), bool), np.False_
+    for tap in taps(a.shape, axes):
         hits = a[tap] == top[tap]
         np.greater(hits, taken, out=first[tap])
         taken = taken | hits
     return first
-
-
-def inner(a: Array, b: Array) -> Array:
-    """The sum of the products of matching entries."""
-    return np.vdot(a.T, b.T) if a.flags.f_contiguous else np.vdot(a, b)
-
-
-def contract(spec: str, a: Array, b: Array) -> Array:
-    """`np.einsum(spec, a, b)` as a matrix product, copying as little as the strides allow."""
-    plan = _product_plan(spec, a.shape, a.strides, b.shape, b.strides)
-    if plan is None:
-        return np.einsum(spec, a, b)
-    left, right, turned, shape, axes = plan
-    a, b = _matrices(a, *left), _matrices(b, *right)
-    return (b.mT @ a.mT if turned else a @ b).reshape(shape).transpose(axes)
-
-
-def _matrices(a: Array, axes: Axes, shape: Axes, turned: bool) -> Array:
-    stack = a.transpose(axes).reshape(shape)
-    return stack.mT if turned else stack
-
-
-@lru_cache(maxsize=1024)
-def _product_plan(spec: str, a_shape: Axes, a_strides: Axes, b_shape: Axes, b_strides: Axes) -> Any:
-    a, b, result = spec.replace("->", ",").split(",")
-    size = dict(zip(a + b, a_shape + b_shape, strict=True))
-    a_step = dict(zip(a, map(abs, a_strides), strict=True))
-    b_step = dict(zip(b, map(abs, b_strides), strict=True))
-    stack = [c for c in result if c in a and c in b]
-    rows = sorted((c for c in a if c not in b), key=lambda c: -a_step[c])
-    columns = sorted((c for c in b if c not in a), key=lambda c: -b_step[c])
-    if not rows and not columns:
-        return None
-    larger = a_step if math.prod(a_shape) >= math.prod(b_shape) else b_step
-    summed = sorted((c for c in a if c not in result), key=lambda c: -larger[c])
-
-    def layout(word: str, step: dict[str, int], first: list[str], second: list[str]) -> Any:
-        """A copy is quickest with a long axis of short steps innermost."""
-        turned = min(first + second, key=lambda c: (size[c] == 1, step[c] / (size[c] + 1))) in first
-        groups = (second, first) if turned else (first, second)
-        shape = [size[c] for c in stack] + [math.prod(size[c] for c in group) for group in groups]
-        return [word.index(c) for c in stack + groups[0] + groups[1]], shape, turned
-
-    left, right = layout(a, a_step, rows, summed), layout(b, b_step, summed, columns)
-    turned = left[2] and len(rows) > 1  # so an image's result has its rows innermost, as it has
-    made = stack + (columns + rows if turned else rows + columns)
-    return left, right, turned, [size[c] for c in made], [made.index(c) for c in result]
-
-
-def window(a: Array, shape: Axes, walks: Sequence[Any], fill: float) -> Array:
-    """A view of `a`, which counts as surrounded by `fill`.
-
-    Each axis of `a` has a walk: where its subscript starts, then `(axis, step)` for each axis of
-    the view that moves it.
-    """
-    room, inside = _room(a.shape, shape, walks)
-    if room != a.shape:
-        padded = np.full_like(a, fill, shape=room)
-        padded[inside] = a
-        a = padded
-    return _strided(a, shape, walks, inside)
-
-
-def overlap_add(values: Array, shape: Axes, walks: Sequence[Any]) -> Array:
-    """The adjoint of `window`: each value is added at the place that a window would read."""
-    room, inside = _room(shape, values.shape, walks)
-    looped: list[int] = []
-    pace = []
-    for _, *steps in walks:
-        axes = sorted((axis for axis, _ in steps), key=values.shape.__getitem__)
-        extent, overlaps = 1, False
-        for step, axis in sorted((abs(step), axis) for axis, step in steps):
-            overlaps |= step < extent and values.shape[axis] > 1
-            extent += step * (values.shape[axis] - 1)
-        if overlaps or math.prod(values.shape[axis] for axis in axes[:-1]) ** 2 <= FEW:
-            looped += axes[:-1]
-        pace.append(-abs(values.strides[axes[-1]]) if axes else 0)
-    layout = np.argsort(pace, kind="stable")
-    result = np.zeros([room[axis] for axis in layout], values.dtype).transpose(layout.argsort())
-    places = _strided(result, values.shape, walks, inside)
-    for tap in _taps(values.shape, tuple(set(looped))):
-        np.add(places[tap], values[tap], out=places[tap])
-    return result[inside]
-
-
-def _room(shape: Axes, view: Axes, walks: Sequence[Any]) -> tuple[Axes, tuple[slice, ...]]:
-    """The shape that holds all that the walks reach, and where the array itself lies in it."""
-    room, inside = [], []
-    for size, (start, *steps) in zip(shape, walks, strict=True):
-        low = high = start
-        for axis, step in steps:
-            reach = step * max(view[axis] - 1, 0)
-            low, high = low + min(reach, 0), high + max(reach, 0)
-        before = max(0, -low)
-        room.append(before + max(size, high + 1))
-        inside.append(slice(before, before + size))
-    return tuple(room), tuple(inside)
-
-
-def _strided(a: Array, shape: Axes, walks: Sequence[Any], inside: tuple[slice, ...]) -> Array:
-    strides, corner = [0] * len(shape), []
-    for stride, span, (start, *steps) in zip(a.strides, inside, walks, strict=True):
-        corner.append(slice(span.start + start, None))
-        for axis, step in steps:
-            strides[axis] += step * stride
-    return np.lib.stride_tricks.as_strided(a[tuple(corner)], shape, strides)
-
-
-def gather(a: Array, positions: Sequence[Array]) -> Array:
-    """`a` at these positions on its first axes. One that is outside reads the nearest entry."""
-    if len(positions) == 1:
-        return a.take(positions[0], 0, mode="clip")
-    return a[tuple(np.clip(p, 0, size - 1) for p, size in zip(positions, a.shape, strict=False))]
-
-
-def scatter_add(values: Array, positions: Sequence[Array], shape: Axes) -> Array:
-    """The adjoint of `gather`, for first axes of this `shape`. Values outside are dropped."""
-    count = math.prod(shape)
-    rows = np.asarray(np.ravel_multi_index(tuple(positions), shape, mode="clip"))
-    for position, size in zip(positions, shape, strict=True):
-        rows = np.where((position >= 0) & (position < size), rows, count)
-    rest = values.shape[rows.ndim :]
-    width = math.prod(rest)
-    result = np.zeros((count + 1) * width, values.dtype)
-    np.add.at(result, (rows.reshape(-1, 1) * width + np.arange(width)).ravel(), values.ravel())
-    return result[: count * width].reshape(shape + rest)
 
 
 def scan(
@@ -383,5 +291,6 @@ def inverse(a: Array) -> Array:
 
 
 def pseudo_inverse(a: Array) -> Array:
+    noise = max(a.shape[-2:]) * np.finfo(a.dtype).eps
     finite = np.isfinite(a).all((-2, -1), keepdims=True)
-    return np.where(finite, np.linalg.pinv(np.where(finite, a, 0), rtol=None), np.nan)
+    return np.where(finite, np.linalg.pinv(np.where(finite, a, 0), noise), np.nan)

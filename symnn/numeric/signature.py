@@ -103,7 +103,7 @@ class Fit(NamedTuple):
     """How the arrays of a call are read."""
 
     sizes: Sizes
-    count: int | None  # of samples; None where one came without an axis for them
+    samples: int | None  # None where one came without an axis for them
     shapes: list[Shape]  # of each array for the kernel, the samples' axis included
     labelled: list[bool]  # whether each holds labels
 

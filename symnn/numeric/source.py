@@ -13,7 +13,7 @@ from typing import Any
 from ..equations.system import System
 from ..equations.templates import environment
 from ..equations.text import statement_text
-from . import batches, functions, runtime, signature
+from . import batches, functions, products, runtime, signature, windows
 from .functions import Interface
 from .labels import label_task
 from .numpy_backend import code_for
@@ -21,13 +21,13 @@ from .printing import Code
 from .signature import Formula
 from .task import Task
 
-_COPIED = (runtime, batches, signature, functions)
+_COPIED = (runtime, products, windows, batches, signature, functions)
 
 
 def module_source(system: System, interface: Interface, tasks: Callable[[str], Task]) -> str:
     """The module's text."""
     kernels = {name: code_for(tasks(name)) for name in interface.functions}
-    expanders = {}
+    expanders: dict[str, Code] = {}
     for name, slot in interface.slots.items():
         if slot.labels:
             task = label_task(system.tensor(name), slot.labels, f"from_labels{len(expanders) + 1}")

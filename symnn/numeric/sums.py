@@ -9,7 +9,7 @@ from sympy import Expr
 
 from ..equations.atoms import Index, fresh_index
 from ..equations.binders import Binder, Sum, accesses, free_indices, substitute
-from ..equations.nodes import ONE, ZERO, Access, Delta, Inside, Where
+from ..equations.nodes import ONE, ZERO, Access, Compare, Delta, Inside, Where
 from ..equations.sizes import affine, extremes
 from ..equations.traversal import operands
 from .contraction import contracted
@@ -95,8 +95,12 @@ def _factors(lowerer: "Lowerer", body: Expr, bound: Indices) -> tuple[list[Expr]
             inner, more = factor.open()
             pending += sympy.Mul.make_args(inner)
             bound += more
-        elif isinstance(factor, Where) and factor.args[2] == ZERO and _is_bulky(factor, bound):
-            condition, then, _ = factor.args
+        elif isinstance(factor, Where) and _is_bulky(factor, bound):
+            condition, then, otherwise = factor.args
+            if otherwise != ZERO:
+                opposite = Where(Compare("==", condition, 0), otherwise, 0)
+                (pending if then == ZERO else done).append(Where(condition, then, 0) + opposite)
+                continue
             inner_factors, bound = _factors(lowerer, then, bound)
             done += _guarded(condition, inner_factors)
         else:
@@ -109,13 +113,7 @@ def _guarded(condition: Expr, factors: list[Expr]) -> list[Expr]:
     result = list(factors)
     for guard in guards(condition):
         tested = free_indices(guard)
-        held = [
-            place
-            for place, factor in enumerate(factors)
-            if not isinstance(factor, Delta)
-            and not factor.is_number
-            and (tested <= free_indices(factor) or _may_be_undefined(factor, tested))
-        ]
+        held = [place for place, factor in enumerate(factors) if _needs_guard(factor, tested)]
         for place in held:
             result[place] = Where(guard, result[place], 0)
         if not held:
@@ -123,10 +121,14 @@ def _guarded(condition: Expr, factors: list[Expr]) -> list[Expr]:
     return result
 
 
-def _may_be_undefined(factor: Expr, tested: frozenset[Index]) -> bool:
+def _needs_guard(factor: Expr, tested: frozenset[Index]) -> bool:
     """Whether a guard on the indices `tested` may be what keeps `factor` finite."""
+    if factor.is_number or isinstance(factor, Delta):
+        return bool(factor.is_infinite)
     own = free_indices(factor)
-    return not isinstance(factor, Access) and bool(own) and own <= tested
+    return tested <= own or (
+        own <= tested and not isinstance(factor, Access) and bool(accesses(factor))
+    )
 
 
 def _is_bulky(expr: Expr, bound: Indices) -> bool:

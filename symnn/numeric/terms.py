@@ -1,6 +1,7 @@
 """Arrays whose axes are labelled by indices, and entrywise arithmetic on them."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import sympy
@@ -13,6 +14,8 @@ COMPARING = {"<": "less", "<=": "less_equal", "==": "equal", "!=": "not_equal"}
 _WHOLE = frozenset(("add", "subtract", "multiply", "negative"))
 _LONGEST_PRODUCT = 16  # higher powers are left to pow
 _LARGEST_INTEGER = 2**31
+# With fewer samples than units, A @ B @ x is multiplied from the right: never much the worse way.
+_USUAL_SIZE, _USUAL_BATCH = 100, 32
 
 
 class Term(NamedTuple):
@@ -25,6 +28,13 @@ class Term(NamedTuple):
 def sizes_of(indices: Iterable[Index]) -> tuple[Expr, ...]:
     """The shape that these indices run over."""
     return tuple(index.size for index in indices)
+
+
+@lru_cache(maxsize=1024)
+def usual_size(size: Expr) -> float:
+    """A guess at a size, for choices that are made before it is known."""
+    guesses = {s: _USUAL_BATCH if s == BATCH else _USUAL_SIZE for s in size.free_symbols}
+    return max(2.0 if guesses else 1.0, float(size.xreplace(guesses)))
 
 
 def joint_indices(terms: Iterable[Term]) -> tuple[Index, ...]:

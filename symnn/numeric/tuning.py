@@ -4,17 +4,20 @@ NumPy is quick along long contiguous axes and very slow on operands in different
 every (samples, units) array gets the one order that `runtime.is_narrow` picks for its shape.
 """
 
+from collections import Counter
 from dataclasses import replace
 
 from ..equations.atoms import BATCH
 from .graph import Function, Node, is_entrywise, leaves
 
 _EXTREMES = ("maximum", "minimum")
+_IN_LAYOUT = frozenset(("product", "across", "where", "cast", "laid_out"))
 
 
-def tuned(function: Function) -> Function:
-    """`function` and those that it calls, tuned."""
+def tuned(function: Function, in_loop: bool = False) -> Function:
+    """`function` and those that it calls, tuned. A recurrence's arrays keep their own order."""
     laid_out: dict[Node, Node] = {}
+    windows = _shared_windows(function)
 
     def in_layout(node: Node) -> Node:
         if not _is_table(node) or is_entrywise(node.op) or node.op in _IN_LAYOUT:
@@ -26,10 +29,12 @@ def tuned(function: Function) -> Function:
     def rule(node: Node) -> Node:
         op, args = node.op, node.args
         if any(isinstance(leaf, Function) for leaf in leaves(args)):
-            return replace(node, args=(tuned(args[0]), *args[1:]))
+            return replace(node, args=(tuned(args[0], op == "scan"), *args[1:]))
         if op == "matmul":
-            return replace(node, op="product" if _is_table(node) else "dot")
-        if _is_table(node) and (is_entrywise(op) or op in ("where", "cast")):
+            return replace(node, op="product" if _is_table(node) and not in_loop else "dot")
+        if op == "window" and node.order in windows:
+            return replace(node, op="packed", args=(replace(node, name=None), windows[node.order]))
+        if _is_table(node) and not in_loop and (is_entrywise(op) or op in ("where", "cast")):
             args = tuple(in_layout(arg) if isinstance(arg, Node) else arg for arg in args)
             node = replace(node, args=args)
             if op not in ("where", "cast") and not any(map(_is_table, node.inputs)):
@@ -46,7 +51,18 @@ def tuned(function: Function) -> Function:
     return function.rewritten(rule)
 
 
-_IN_LAYOUT = frozenset(("product", "across", "where", "cast", "laid_out"))
+def _shared_windows(function: Function) -> dict[int, tuple[int, ...]]:
+    """The overlapping windows that several products read, with the axes of a kernel in each."""
+    uses = [(a, n) for n in function.steps if n.op == "contract" for a in n.inputs]
+    counts = Counter(array for array, _ in uses)
+    found = {}
+    for array, node in uses:
+        if array.op == "window" and counts[array] > 1 and BATCH in node.shape:
+            *words, result = node.args[0].replace("->", ",").split(",")
+            word = words[node.inputs.index(array)]
+            if any(len(walk) > 2 for walk in array.args[2]):
+                found[array.order] = tuple(k for k, c in enumerate(word) if c not in result)
+    return found
 
 
 def _is_table(node: Node) -> bool:
