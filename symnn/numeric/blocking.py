@@ -3,12 +3,13 @@
 import sympy
 
 from ..equations.atoms import BATCH
-from .graph import FLOAT_TYPE, Function, Node, boundary, leaves
+from .graph import FLOAT_TYPE, VIEWS, Function, Node, boundary, leaves
 
 # Operations that add up over the axes they drop, so that blocks' results can be added.
 _ADDING = frozenset(("total", "matmul", "inner", "contract", "scatter_add"))
 # Each block runs a recurrence's whole loop, so its size is set by one step's arrays.
 _STEP_WEIGHT = 8
+_INPUT_DISCOUNT = 8
 
 
 def in_blocks(function: Function) -> Function:
@@ -26,7 +27,7 @@ def in_blocks(function: Function) -> Function:
     arrays = [node for node in shared if _is_local(node)]
     part = Function(f"{function.name}_block", (*fixed, *arrays), results, counts_samples=True)
     loops = [node.args[0] for node in part.steps if node.op == "scan"]
-    width = _STEP_WEIGHT * _width(loops) or _width([part])
+    width = _STEP_WEIGHT * _width(loops) or _width([part]) + 1
     weights = sympy.Add(*{sympy.Mul(*node.shape) for node in (*fixed, *totals)})
     arguments = (
         part,
@@ -46,11 +47,12 @@ def in_blocks(function: Function) -> Function:
 
 
 def _width(functions: list[Function]) -> sympy.Expr:
-    """A sample's entries in one array of each shape."""
-    shapes = {
-        node.shape for f in functions for node in (*f.parameters, *f.steps) if _is_local(node)
-    }
-    return sympy.Add(*{sympy.Mul(*shape) / BATCH for shape in shapes})
+    """A sample's entries in one array of each shape. Inputs, which are only read, count less."""
+    steps = [node for function in functions for node in function.steps if _is_local(node)]
+    made = {node.shape for node in steps if node.op not in VIEWS or node.op == "window"}
+    read = {node.shape for node in steps if node.op == "floats"} - made
+    entries = [sympy.Add(*(sympy.Mul(*shape) / BATCH for shape in group)) for group in (made, read)]
+    return entries[0] + sympy.floor(entries[1] / _INPUT_DISCOUNT)
 
 
 def _is_local(node: Node) -> bool:

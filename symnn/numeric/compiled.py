@@ -42,6 +42,11 @@ class Compiled(Functions):
         return self._recipe
 
     @property
+    def interface(self) -> Interface:
+        """What each function takes and gives."""
+        return self._interface
+
+    @property
     def inputs(self) -> tuple[str, ...]:
         """The names of the inputs that `loss` and `grad` take, in order."""
         takes = self._interface.functions["loss"].inputs

@@ -6,6 +6,7 @@ A standalone module gets a copy of this, so it depends on NumPy alone.
 import difflib
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..equations.errors import ArgumentError
 from .signature import Arrays, Condition, Fit, Slot, fit, positions
 
 KEPT_PLANS = 256
+_describe = attrgetter("__class__", "shape", "dtype")
 
 
 class Takes(NamedTuple):
@@ -89,7 +91,7 @@ class Functions:
     def loss_and_grad(self, /, params: Any, *inputs: Any, **named: Any) -> tuple[Any, Any]:
         """Both, from one forward pass."""
         results = self._call("loss_and_grad", params, inputs, named)
-        return results[-1], dict(zip(self._interface.wrt, results, strict=False))
+        return results[-1], dict(zip(self._interface.wrt, results))  # noqa: B905 (quicker)
 
     def hvp(self, /, params: Any, vector: Any, *inputs: Any, **named: Any) -> dict[str, Any]:
         """The Hessian times `vector`, which has an array for each gradient."""
@@ -103,26 +105,26 @@ class Functions:
         return dict(zip(names, self._call("values", params, inputs, named), strict=True))
 
     def _call(self, name: str, params: Any, inputs: Any, named: Any, more: Any = ()) -> Any:
-        takes = self._interface.functions[name]
+        keys, needed, _ = self._interface.functions[name]
         try:
-            arrays = [params[key] for key in takes.params]
+            arrays = [params[key] for key in keys]
         except (LookupError, TypeError, ValueError):
-            arrays = _entries("params", params, takes.params)
-        if named or len(inputs) != len(takes.inputs) or self._interface.upstream:
-            inputs = self._inputs(name, takes.inputs, inputs, named)
+            arrays = _entries("params", params, keys)
+        if named or len(inputs) != len(needed) or self._interface.upstream:
+            inputs = self._inputs(name, needed, inputs, named)
         arrays += inputs
         arrays += more
         try:
-            plan = self._plans[name, *[(type(a), a.shape, a.dtype) for a in arrays]]
+            before, kernel, after = self._plans[(name, *map(_describe, arrays))]
         except (AttributeError, KeyError, TypeError):
-            plan = self._plan(name, arrays)
-        for place, convert in plan.before:
+            before, kernel, after = self._plan(name, arrays)
+        for place, convert in before:
             arrays[place] = convert(arrays[place])
-        results = plan.kernel(*arrays)
-        if plan.after:
-            results = list(results)
-            for place, convert in plan.after:
-                results[place] = convert(results[place])
+        if not after:
+            return kernel(*arrays)
+        results = list(kernel(*arrays))
+        for place, convert in after:
+            results[place] = convert(results[place])
         return results
 
     def _inputs(self, name: str, needed: Sequence[str], given: Any, named: Any) -> list[Any]:
@@ -158,7 +160,7 @@ class Functions:
         # As in NumPy, a Python float takes the type of the arrays beside it.
         weak = tuple(place for place, value in enumerate(arrays) if type(value) is float)
         arrays[:] = map(self._array, slots, arrays)
-        key = (name, *[(type(a), a.shape, a.dtype) for a in arrays], *weak)
+        key = (name, *map(_describe, arrays), *weak)
         if (plan := self._plans.get(key)) is None:
             kinds = "".join(map(library.kind, arrays))
             found = fit(slots, [tuple(a.shape) for a in arrays], kinds, interface.conditions)

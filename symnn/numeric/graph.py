@@ -59,6 +59,9 @@ class Node:
         return self.op == "number"
 
 
+Rule = Callable[[Node], Node]
+
+
 class Graph:
     """Makes nodes, and makes each distinct one only once."""
 
@@ -95,9 +98,9 @@ class Function:
         found.update(*(expr.free_symbols for expr in used))
         return tuple(sorted(found, key=lambda symbol: (symbol != BATCH, symbol.name)))
 
-    def rewritten(self, rule: Callable[[Node], Node]) -> "Function":
-        """The same function with `rule` applied to each node, after those that it reads."""
-        new = {node: rule(node) for node in self.parameters}
+    def rewritten(self, rule: Rule, on_parameters: Rule = lambda node: node) -> "Function":
+        """The same function with `rule` applied to each step, after those that it reads."""
+        new = {node: on_parameters(node) for node in self.parameters}
         for node in self.steps:
             changed = any(new.get(source, source) is not source for source in node.inputs)
             new[node] = rule(replace(node, args=swapped(node.args, new)) if changed else node)

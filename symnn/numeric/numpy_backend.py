@@ -24,13 +24,13 @@ HELPERS = {
 
 def code_for(task: Task) -> Code:
     """The code of one function."""
-    function = tuned(blocking.in_blocks(lower(task).rewritten(_cast_if_input)))
+    function = tuned(blocking.in_blocks(lower(task).rewritten(lambda node: node, _cast_if_input)))
     return Code(function, {"np": np, **HELPERS}, in_place=True)
 
 
 def _cast_if_input(node: Node) -> Node:
     """Pixels that come as bytes become floats a block at a time."""
-    if node.op == "argument" and node.kind == "f" and BATCH in node.shape:
+    if node.kind == "f" and BATCH in node.shape:
         return Node("floats", (node, FLOAT_TYPE), node.shape, name=node.name, order=node.order)
     return node
 

@@ -132,3 +132,14 @@ def test_no_square_matrix_is_built(equation):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < length**2
+
+
+def test_work_on_parameters_alone_is_done_outside_the_blocks():
+    f = symnn.Model("B = relu(A @ A.T)\ny = x @ B @ (A @ A)", {"x": "D"}, {"A": "D D"}).compile()
+    np.testing.assert_allclose(f.forward({"A": A}, A), A @ np.maximum(A @ A.T, 0) @ A @ A)
+
+
+def test_the_quick_float32_erfc_is_accurate_in_the_tail():
+    x = np.linspace(-12, 12, 20_001, dtype=np.float32)
+    expected = [u * math.erfc(-u / math.sqrt(2)) / 2 for u in x.tolist()]
+    np.testing.assert_allclose(compiled("y = gelu(x)", x="L").forward({"x": x}), expected, 4e-5)
