@@ -1,4 +1,4 @@
-"""The benchmark's rows. A peer's formula is written once, in the operations of `peers_libraries`."""
+"""The benchmark's rows, each with its formula in the operations that every peer provides."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

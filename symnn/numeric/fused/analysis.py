@@ -34,13 +34,19 @@ class Sizes:
             self._known[size] = int(self.put_in(size))
         return self._known[size]
 
+    def length(self, size: Expr) -> int:
+        """The length of an axis or a loop."""
+        if self(size) < 1:
+            raise Declined("an array is empty")
+        return self(size)
+
     def put_in(self, expr: Expr) -> Expr:
         """`expr` with numbers for the names."""
         return evaluate_size(expr, self._named)
 
     def shape(self, tensor: Tensor) -> tuple[int, ...]:
         """The shape of one sample."""
-        return tuple(map(self, tensor.shape))
+        return tuple(map(self.length, tensor.shape))
 
     def entries(self, tensor: Tensor) -> int:
         """How many entries one sample has."""
@@ -48,7 +54,7 @@ class Sizes:
 
     def volume(self, indices: Iterable[Index]) -> int:
         """How many values these indices take together, for one sample."""
-        return math.prod(self(index.size) for index in within_sample(indices))
+        return math.prod(self.length(index.size) for index in within_sample(indices))
 
     def work(self, expr: Expr) -> int:
         """Roughly how many instructions one value of `expr` takes."""

@@ -16,6 +16,7 @@ from .machine import Machine
 from .schedule import Nest, Schedule, Stage
 
 _WORK_PER_THREAD = 400_000  # from about here, one more thread repays its start
+_THREAD_START = 100_000  # what the calling thread spends on each of the others
 _NUMPY_CALL = 15_000  # NumPy's overhead for what one nest does
 _LONG_CALL = 20_000_000
 _WIDE_LAYER = 600_000  # weights
@@ -81,10 +82,10 @@ class Costs:
             raise Declined("products of parameters are most of the work")
         if self.largest >= _WIDE_LAYER and samples >= 256 and not self.machine.avx512:
             raise Declined("BLAS is faster for products this large")
-        folding = _FOLD * max(self.totals / self.width, 1)
-        limits = (cores, vectors, work // _WORK_PER_THREAD, math.isqrt(int(work / folding)))
+        each_thread = _THREAD_START + _FOLD * self.totals / self.width
+        limits = (cores, vectors, work // _WORK_PER_THREAD, math.isqrt(int(work / each_thread)))
         threads = max(1, min(limits))
-        if work > _LONG_CALL and 3 * threads <= cores:
+        if work > _LONG_CALL and self.largest > _WIDE_LAYER / 10 and 3 * threads <= cores:
             raise Declined("BLAS can keep more cores busy")
 
         def time(panel: int) -> float:

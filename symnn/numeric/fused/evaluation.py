@@ -140,6 +140,13 @@ class Routine:
         if is_sech_squared(expr):
             return sech_squared(self.number(expr.base.arguments[0], point))
         base, halves = self.number(expr.base, point), 2 * expr.exp
+        if (
+            expr.exp.is_Rational
+            and not halves.is_Integer
+            or expr.base.is_Rational
+            and expr.base > 0
+        ):
+            return COSTLY["exp"](self.number(expr.exp, point) * COSTLY["log"](base))
         if not halves.is_Integer or abs(halves) > 2 * _LONGEST_POWER:
             return from_library("pow", base, self.number(expr.exp, point))
         result = self.code.intrinsic("sqrt", base) if halves % 2 else self.code.real(1)

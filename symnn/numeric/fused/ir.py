@@ -342,6 +342,11 @@ class Variable:
         reads = (f"load {like.type}, ptr {slot}" for slot in self._slots)
         return joined([like.code.emit(like.kind, like.width, read, pure=False) for read in reads])
 
+    def zeroed(self) -> "Variable":
+        """Another variable of this shape, which starts at 0."""
+        code = self._like.code
+        return Variable(code.spread(code.real(0), self._like.width, len(self._slots)))
+
     def set(self, value: Value) -> None:
         """Replaces what it holds."""
         parts = value.code.spread(value, self._like.width, len(self._slots)).split()

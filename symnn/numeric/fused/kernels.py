@@ -1,8 +1,9 @@
 """Decides whether and how to fuse a task for given sizes, and calls the compiled kernel."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -23,6 +24,19 @@ MOST_MEMORY = 256 * 2**20  # bytes for each thread
 MOST_INSTRUCTIONS = 150_000
 
 _log = logging.getLogger("symnn")
+Made = TypeVar("Made")
+
+
+def _remembered(store: dict[Any, Made | str], key: Any, make: Callable[[], Made]) -> Made:
+    """What `make` gives, or its refusal, from the first time that it was asked."""
+    if key not in store:
+        try:
+            store[key] = make()
+        except Declined as reason:
+            store[key] = str(reason)
+    if isinstance(made := store[key], str):
+        raise Declined(made)
+    return made
 
 
 class Kernels:
@@ -30,48 +44,37 @@ class Kernels:
 
     def __init__(self, task: Task, machine: Machine) -> None:
         self.task, self.machine = task, machine
-        self._plans: dict[tuple[Any, ...], _Plan] = {}
+        self._plans: dict[tuple[Any, ...], _Plan | str] = {}
 
     def specialise(self, named: Mapping[str, int], dtype: Any) -> Kernel | None:
         """The kernel for these sizes; None if NumPy should do the work."""
+        key = (dtype, *sorted(item for item in named.items() if item[0] != BATCH.name))
+        make = partial(_Plan, self.task, self.machine, Sizes(named), np.dtype(dtype))
         try:
-            return self.kernel(named, np.dtype(dtype))
+            return _remembered(self._plans, key, make).kernel(named[BATCH.name])
         except Declined as reason:
             _log.info("NumPy computes %s at these sizes: %s.", self.task.name, reason)
             return None
-
-    def kernel(self, named: Mapping[str, int], dtype: np.dtype) -> Kernel:
-        """The kernel for these sizes. Raises `Declined` if there is none."""
-        samples = named.get(BATCH.name, 0)
-        if dtype not in (np.float32, np.float64):
-            raise Declined(f"{dtype} has no vector instructions")
-        if not samples or not all(named.values()):
-            raise Declined("there are no samples, or an array is empty")
-        key = (dtype, *sorted(item for item in named.items() if item[0] != BATCH.name))
-        if key not in self._plans:
-            self._plans[key] = _Plan(self.task, self.machine, Sizes(named), dtype)
-        return self._plans[key].kernel(samples)
 
 
 class _Plan:
     """A task's schedule for all sizes but the number of samples."""
 
     def __init__(self, task: Task, machine: Machine, sizes: Sizes, dtype: np.dtype) -> None:
+        if dtype not in (np.float32, np.float64):
+            raise Declined(f"{dtype} has no vector instructions")
         self.task, self.machine, self.sizes, self.dtype = task, machine, sizes, dtype
         program, self.results = split(task, sizes)
-        if not all(sizes.entries(tensor) > 0 for tensor in (*task.arguments, *program)):
-            raise Declined("an array is empty")
         self.schedule = scheduled(program, self.results)
         moved, width = (*task.arguments, *self.results), machine.vector_bytes // dtype.itemsize
         self.costs = Costs(self.schedule, sizes, moved, machine, width)
-        self._programs: dict[int, _Program] = {}
+        self._programs: dict[int, _Program | str] = {}
 
     def kernel(self, samples: int) -> Kernel:
         """The kernel for so many samples."""
         vectors, threads = self.costs.choose(samples, lane_count())
-        if vectors not in self._programs:
-            self._programs[vectors] = _Program(self, vectors)
-        return self._programs[vectors].bound(samples, threads)
+        program = _remembered(self._programs, vectors, partial(_Program, self, vectors))
+        return program.bound(samples, threads)
 
 
 class _Program:
@@ -88,13 +91,13 @@ class _Program:
             raise Declined("compiling would take too long")
         self.length = driver.length
         self.run = compiled(module.text(), driver.name)
-        self._idle: dict[int, list[np.ndarray]] = {}
+        self._idle: list[np.ndarray] = []
 
     def bound(self, samples: int, threads: int) -> Kernel:
         """The kernel for so many samples on so many threads."""
         run, dtype, sizes, empty = self.run, self.plan.dtype, self.plan.sizes, np.empty
         shapes = [(samples,) * t.per_sample + sizes.shape(t) for t in self.plan.results]
-        length, idle = threads * self.length + ALIGNMENT, self._idle.setdefault(threads, [])
+        length, idle = threads * self.length + ALIGNMENT, self._idle
         # The kernel reads arrays' headers, and a scalar argument may come without one.
         has_scalars = not all(tensor.axes for tensor in self.plan.task.arguments)
 
@@ -109,6 +112,7 @@ class _Program:
             if threads == 1:
                 run(id(arguments), id(results), id(memory), samples, 0, 1)
             else:
+                memory = memory if len(memory) >= length else empty(length, dtype)
                 _run_threads(run, arguments, results, memory, samples, threads)
             idle.append(memory)
             return results

@@ -86,7 +86,7 @@ def _compile(assembly: str, function: str, key: str) -> CompileResult:
 
 
 def _private_folder() -> Path:
-    """The cache's folder. It holds code that will run, so nobody else may be able to write there."""
+    """The cache's folder. It holds code that will run, so only its owner may write there."""
     folder = cache_folder()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     status = folder.stat()

@@ -11,7 +11,7 @@ import sympy
 from sympy import Expr
 
 from ...equations import functions
-from ...equations.atoms import BATCH, SAMPLE, Index, Tensor
+from ...equations.atoms import BATCH, SAMPLE, Index, Tensor, fresh_index
 from ...equations.binders import (
     Binder,
     FirstMax,
@@ -23,7 +23,7 @@ from ...equations.binders import (
     free_indices,
     substitute,
 )
-from ...equations.nodes import Access, Apply, Compare, Delta, Where, entry
+from ...equations.nodes import ONE, Access, Apply, Compare, Delta, Where, entry
 from ...equations.program import blocks, pruned
 from ...equations.sizes import affine
 from ...equations.traversal import instantiate, map_operands, subexpressions, tensors
@@ -38,6 +38,8 @@ from .analysis import (
     within_sample,
 )
 from .elementary import CHEAP, COSTLY
+
+_LONGEST_LOOK_UP = 64
 
 
 def split(task: Task, sizes: Sizes) -> tuple[dict[Tensor, Expr], list[Tensor]]:
@@ -90,6 +92,9 @@ class _Splitter:
             return self._binder(expr)
         if isinstance(expr, Apply) and expr.function.name not in {*CHEAP, *COSTLY}:
             raise Declined(f"{expr.function.name} has no vector form")
+        for factor in sympy.Mul.make_args(expr):
+            if isinstance(factor, Delta) and tensors(factor):
+                return self._looked_up(factor, expr.xreplace({factor: ONE}))
         if is_sech_squared(expr):
             return self._kept(map_operands(expr.base, self.visit) ** -2)
         expr = map_operands(expr, self.visit)
@@ -103,10 +108,21 @@ class _Splitter:
         samples = int(access.tensor.per_sample)
         if samples and access.subscripts[0] != SAMPLE:
             raise Declined("one sample reads another")
-        if any(affine(s) is None or s.has(SAMPLE) for s in access.subscripts[samples:]):
-            raise Declined("a subscript is looked up")
+        for axis, subscript in enumerate(access.subscripts[samples:], samples):
+            if affine(subscript) is None:
+                index = fresh_index(access.tensor.axes[axis])
+                others = (*access.subscripts[:axis], index, *access.subscripts[axis + 1 :])
+                picked = Delta(index, subscript) * Access(access.tensor, *others)
+                return self.visit(Sum.over(picked, [index]))
         alias = self.aliases.get(access.tensor)
         return access if alias is None else instantiate(alias, access)
+
+    def _looked_up(self, delta: Delta, value: Expr) -> Expr:
+        """Lanes cannot each go to a place of their own, so they all pass by every place."""
+        places = [side for side in delta.args if not tensors(side)]
+        if not places or self.sizes.volume(free_indices(places[0])) > _LONGEST_LOOK_UP:
+            raise Declined("a subscript is looked up in a long axis")
+        return self.visit(Where(Compare("==", *delta.args), value, 0))
 
     def _depth(self, expr: Expr) -> int:
         return max((self._depths.get(tensor, 0) for tensor in tensors(expr)), default=0)
