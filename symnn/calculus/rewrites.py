@@ -16,6 +16,7 @@ from ..equations.system import OBJECTIVE, Assumption
 from ..equations.traversal import inline, operands, subexpressions, tensors, transform
 from .cost import cost
 from .folding import Folds
+from .inverses import cancel_inverses
 from .matching import match, skeletons
 from .tidy import collect, denominators, expand, product, skeleton, summed, tidy
 
@@ -58,6 +59,7 @@ class Rewriter:
             self._fold,
             self._regroup,
             self._drop_constant_sums,
+            self._cancel_inverses,
             self._assume,
             self._use_symmetry,
         )
@@ -122,6 +124,11 @@ class Rewriter:
             if not tensors(expr):
                 return expr, tuple(used)
         return None
+
+    def _cancel_inverses(self, expr: Expr) -> Iterator[list[Move]]:
+        """For square matrices, A @ X @ inv(B @ A @ X) = inv(B)."""
+        if any(isinstance(node, Inverse) for node in subexpressions(expr)):
+            yield [Move("simplify", collect(cancel_inverses(expr)))]
 
     def _use_symmetry(self, expr: Expr) -> Iterator[list[Move]]:
         """The inverse of a symmetric matrix is symmetric."""

@@ -27,7 +27,7 @@ from .binders import (
 from .errors import LimitError, ModelError, ShapeError, UnknownNameError, suggestion
 from .functions import DEFAULTS, FUNCTIONS
 from .nodes import ONE, ZERO, Compare, Delta, Where
-from .sizes import shape_text
+from .sizes import is_size, shape_text
 from .text import to_text
 from .values import Value, is_condition, power
 
@@ -228,8 +228,10 @@ def _size(call: _Call) -> Value:
 
 def _floor(call: _Call) -> Value:
     call.expect(1, 1)
-    quotient = call.lowerer.position(call.args[0]).expr
-    return Value(sympy.floor(quotient if quotient.is_Rational else _size(call).expr))
+    quotient = call.lowerer.position(call.args[0])
+    if quotient.indices or not is_size(quotient.expr):
+        raise ShapeError("floor takes sizes and numbers only, as in floor(T / 2).")
+    return Value(sympy.floor(quotient.expr))
 
 
 def _over_samples(call: _Call) -> Value:

@@ -6,8 +6,9 @@ from functools import cache
 import sympy
 from sympy import Expr
 
+from .atoms import Tensor
 from .functions import FUNCTIONS
-from .nodes import Access, Apply, Function, Partial
+from .nodes import Access, Apply, Function, Partial, entry
 from .program import Program
 from .traversal import instantiate, operands, transform
 
@@ -16,7 +17,7 @@ Rule = Callable[[Expr], Expr]
 REACH = 6
 
 
-def transparent(program: Program) -> dict:
+def transparent(program: Program) -> dict[Tensor, Expr]:
     """The equations that may be looked through: not those that a derivative is taken by."""
     nudged = {body.args[1].tensor for body in program.values() if isinstance(body, Partial)}
     return {tensor: body for tensor, body in program.items() if tensor not in nudged}
@@ -33,6 +34,11 @@ def through(expr: Expr, definitions: Program, *kinds: type | Function) -> Expr:
     for access in reversed(chain):
         formula = instantiate(formula, access)
     return formula
+
+
+def own_entry(expr: Expr) -> Expr:
+    """An access at its tensor's own indices, where looking through it costs no substitution."""
+    return entry(expr.tensor) if isinstance(expr, Access) else expr
 
 
 def is_kind(expr: Expr, kind: type | Function) -> bool:

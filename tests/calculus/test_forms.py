@@ -57,11 +57,13 @@ def test_gradient(name, tensor, expert):
         ("P = softmax(X); E = -sum(log(P[i, i]), i)", [], "X", "P - eye(N)"),
         ("u = a / norm(a); E = u @ b", [], "a", "(b - u * (b @ u)) / norm(a)"),
         ("E = a @ inv(X) @ a", ["X == X.T"], "a", "2 * inv(X) @ a"),
-        ("E = log(det(X.T @ X))", [], "X", "2 * X @ inv(X.T @ X)"),
+        ("E = log(det(X.T @ X))", [], "X", "2 * inv(X).T"),
+        ("E = det(X.T @ A @ X)", [], "X", "2 * det(X.T @ A @ X) * inv(X).T"),
+        ("E = log(det(R.T @ R))", [], "R", "2 * R @ inv(R.T @ R)"),
     ],
 )
 def test_matrix_gradient(equations, assume, tensor, expert):
-    params = {"X": "N N", "a": "N", "b": "N"}
+    params = {"X": "N N", "A": "N N", "R": "4 2", "a": "N", "b": "N"}
     subject = symnn.Model(equations, params=params, loss="E", assume=assume)
     assert_as_short(subject, subject.gradient(tensor), expert)
 
