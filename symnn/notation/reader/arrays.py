@@ -1,0 +1,130 @@
+"""Reads `cases`, and vectors and matrices that are written out, with or without dots."""
+
+from typing import TYPE_CHECKING
+
+import sympy
+
+from ...equations.errors import ParseError
+from . import typeset as t
+from .choices import NoLayer, Unrelated
+from .lookup import Scripts
+from .quantities import ONE, Quantity, call, transposed, whole_number, with_unit
+
+if TYPE_CHECKING:
+    from .interpreter import Interpreter
+
+Grid = list[list[t.Box]]
+
+
+def read_cases(reader: "Interpreter", rows: tuple[t.Listed, ...]) -> Quantity:
+    """The first case whose condition holds. One on the layer is settled here."""
+    cases: list[tuple[Quantity, Quantity]] = []
+    for place, row in enumerate(rows):
+        formula, *tests = row.items
+        if not tests and place < len(rows) - 1:
+            raise ParseError("a case has a condition that cannot be read.")
+        truths = [reader.truth(part) for test in tests for part in _conditions(test)]
+        if any(truth is False for truth in truths):
+            continue
+        value = reader.value(formula)
+        open_tests = [truth for truth in truths if isinstance(truth, Quantity)]
+        if not open_tests or place == len(rows) - 1:
+            for test, case in reversed(cases):
+                value = reader.algebra.elementwise(lambda *a: call("where", *a), test, case, value)
+            return value
+        test = open_tests[0]
+        for other in open_tests[1:]:
+            test = reader.algebra.binary("*", test, other)
+        cases.append((test, value))
+    raise NoLayer("none of the cases applies.")
+
+
+def _conditions(box: t.Box) -> tuple[t.Box, ...]:
+    box = box.inside if isinstance(box, t.Group) else box
+    listed = t.items(box)
+    return listed if all(isinstance(item, t.Relation) for item in listed) else (box,)
+
+
+def read_matrix(reader: "Interpreter", grid: Grid) -> Quantity:
+    """The array with these rows of cells."""
+    cells = [cell for row in grid for cell in row if cell != t.Dots()]
+    if not cells:
+        raise ParseError("an array has no entries.")
+    across = len(grid) == 1 and len(grid[0]) > 1
+    dotted = len(cells) < sum(map(len, grid))
+    if dotted or (len(cells) > 1 and not reader.whole_arrays):
+        if (value := _by_pattern(reader, grid)) is not None:
+            return transposed(value) if across and value.rank == 1 else value
+        if dotted:
+            raise Unrelated("the pattern of an array with dots is not that of one of the model's.")
+    values = [[reader.value(cell) for cell in row] for row in grid]
+    flat = [value for row in values for value in row]
+    if len(flat) == 1:
+        return flat[0]
+    if len({len(row) for row in grid}) > 1 or any(value.rank > 1 for value in flat):
+        raise ParseError("an array of unequal rows, or of matrices, cannot be checked.")
+    if len(flat) == 2 and flat[0].node == ONE and flat[1].rank == 1:
+        return with_unit(flat[1])
+    size = sum(value.shape[0] if value.shape else 1 for value in flat)
+    vector = Quantity(call("concat", *(value.column for value in flat)), (sympy.S(size),))
+    if across or len(grid[0]) == 1:
+        return transposed(vector) if across else vector
+    shape = (sympy.S(len(grid)), sympy.S(len(grid[0])))
+    return Quantity(call("reshape", vector.node, *map(whole_number, shape)), shape)
+
+
+def _by_pattern(reader: "Interpreter", grid: Grid) -> Quantity | None:
+    """The array whose entries the cells are, if they differ only in subscripts that count up."""
+    line = [cell for row in grid for cell in row] if 1 in (len(grid), len(grid[0])) else None
+    unit = bool(line and line[0] == t.Numeral("1"))
+    line = line[unit:] if line else None
+    cells = [cell for row in ([line] if line else grid) for cell in row if cell != t.Dots()]
+    outside, reader.whole_arrays = reader.whole_arrays, True
+    try:
+        values = {(value.node, value.shape): value for value in map(reader.value, cells)}
+    except ParseError:
+        return None
+    finally:
+        reader.whole_arrays = outside
+    value = next(iter(values.values()), None)
+    if value is None or len(values) > 1 or not value.shape:
+        return None
+    if line is None:
+        down, along = _counted([row[0] for row in grid]), _counted(grid[0])
+        if value.rank != 2 or (down, along) not in ((0, 1), (1, 0)):
+            return None
+        return value if down == 0 else transposed(value)
+    if value.rank != 1 or _counted(line) is None:
+        return None
+    if any(isinstance(part, t.Glyph) and part.bold for part in t.walk(cells[0])):
+        return None
+    return with_unit(value) if value.takes_unit and (unit or "0" in _numerals(cells[0])[:1]) else (
+        None if unit else value
+    )
+
+
+def _numerals(cell: t.Box) -> list[str]:
+    """The digits that start the subscripts in a cell."""
+    for part in t.walk(cell):
+        if isinstance(part, t.Scripted) and part.subs:
+            if digits := [t.flat_text(box) for box in Scripts.of(part).entries(room=4)]:
+                if any(digit.isdecimal() for digit in digits):
+                    return digits
+    return []
+
+
+def _counted(cells: list[t.Box]) -> int | None:
+    """Which subscript counts up along the cells before the first dots, while the others stay."""
+    leading = cells[: cells.index(t.Dots())] if t.Dots() in cells else cells
+    rows = [_numerals(cell) for cell in leading]
+    if len(rows) == 1 and cells[-1] != t.Dots() and cells[1:]:  # w_{11} ... w_{1n}
+        last = _numerals(cells[-1]) or [""] * len(rows[0])
+        moved = [k for k, pair in enumerate(zip(rows[0], last, strict=False)) if len(set(pair)) > 1]
+        return moved[0] if moved else None
+    for place in range(min(map(len, rows), default=0)):
+        column = [row[place] for row in rows]
+        others = {(*row[:place], *row[place + 1 :]) for row in rows}
+        if column[0] in ("0", "1") and len(others) == 1:
+            if column == [str(int(column[0]) + step) for step in range(len(rows))]:
+                return place - (len(rows[0]) > 2)
+    return None

@@ -1,0 +1,118 @@
+"""Cuts a document's formulas into links: one side of a chain, to be held against an earlier one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ...equations.errors import LimitError, SymnnError
+from ...notation.reader import layout
+from ...notation.reader import typeset as t
+from ...notation.reader.markup import meaningful
+from ...notation.reader.readings import parse_side
+from ...notation.reader.tokens import Token, source_text
+from ...notation.reader.vocabulary import Vocabulary
+
+LINKS = 10_000  # in one file
+_NEAR = 4  # lines between a condition in the prose and the equation that it may be meant for
+
+
+@dataclass(frozen=True)
+class Side:
+    """A side's tree, or why it has none, and its text."""
+
+    tree: t.Box | SymnnError
+    text: str
+    glyphs: tuple[str, ...]  # those outside scripts
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """The side `right`, the chain's `first` side and the one just `before`."""
+
+    line: int
+    relation: str
+    first: Side
+    before: Side
+    right: Side
+    conditions: tuple[t.Box, ...] = ()
+    hints: tuple[t.Box, ...] = ()  # conditions in the prose around it
+    restricted: bool = False
+
+    @property
+    def text(self) -> str:
+        """The equation as it was written, without the steps between its two sides."""
+        sign = {":=": r"\equiv", "<-": r"\leftarrow"}.get(self.relation, "=")
+        return f"{self.first.text} {sign} {self.right.text}" if self.right.text else self.first.text
+
+
+def links_of(vocabulary: Vocabulary, formulas: list[list[Token]]) -> list[Link]:
+    """Every link of every equation, in order."""
+    cut = [_cut(tokens) for tokens in formulas]
+    links: list[Link] = []
+    for place, (tokens, found) in enumerate(zip(formulas, cut, strict=True)):
+        if isinstance(found, SymnnError):
+            if any(token.text in ("=", r"\equiv") for token in tokens):
+                whole = Side(found, source_text(tokens), _glyphs_before_sign(tokens))
+                links.append(Link(tokens[0].line, "=", whole, whole, Side(found, "", ())))
+            continue
+        near = [
+            condition
+            for other in (place - 1, place + 1)
+            if 0 <= other < len(cut) and not isinstance(neighbour := cut[other], SymnnError)
+            for condition in neighbour[1]
+            if tokens[0].line - _NEAR <= condition[0].line <= tokens[-1].line + _NEAR
+            and len(formulas[other]) < 30
+        ]
+        for equation in found[0]:
+            links += _chain(vocabulary, equation, tokens, _trees(vocabulary, near))
+        if len(links) > LINKS:
+            raise LimitError(f"a file may have at most {LINKS:,} equations.", tokens[0].line)
+    return links
+
+
+def _cut(tokens: list[Token]) -> tuple[list[layout.Equation], list[list[Token]]] | SymnnError:
+    try:
+        return layout.equations(meaningful(tokens))
+    except SymnnError as error:
+        return error
+
+
+def _glyphs_before_sign(tokens: list[Token]) -> tuple[str, ...]:
+    texts = [token.text for token in tokens]
+    return tuple(texts[: texts.index("=")] if "=" in texts else texts)
+
+
+def _trees(vocabulary: Vocabulary, conditions: list[list[Token]]) -> tuple[t.Box, ...]:
+    trees = (_tree(vocabulary, tokens) for tokens in conditions)
+    return tuple(tree for tree in trees if isinstance(tree, t.Box))
+
+
+def _tree(vocabulary: Vocabulary, tokens: list[Token]) -> t.Box | SymnnError:
+    try:
+        return parse_side(vocabulary, tokens)
+    except SymnnError as error:
+        return error
+
+
+def _side(vocabulary: Vocabulary, side: layout.Side, source: list[Token]) -> Side:
+    tree = _tree(vocabulary, side.tokens)
+    if isinstance(tree, t.Box):
+        glyphs = tuple(map(t.name_of, t.symbols(tree)))
+    else:
+        glyphs = tuple(token.text for token in side.tokens if token.kind == "GLYPH")
+    return Side(tree, layout.source_of(side.tokens, source), glyphs)
+
+
+def _chain(
+    vocabulary: Vocabulary, equation: layout.Equation, source: list[Token], hints: tuple[t.Box, ...]
+) -> Iterator[Link]:
+    conditions = _trees(vocabulary, equation.conditions)
+    first = before = _side(vocabulary, equation.sides[0], source)
+    for written in equation.sides[1:]:
+        side = _side(vocabulary, written, source)
+        if written.relation in layout.EQUALS:
+            yield Link(
+                written.line, written.relation, first, before, side, conditions, hints, equation.restricted
+            )
+        else:
+            first = side
+        before = side
