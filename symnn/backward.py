@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from functools import cached_property
 
-from sympy import Expr
-
 from .calculus import steps
 from .calculus.derivation import Derivation
 from .equations import syntax as s
@@ -29,8 +27,8 @@ class Step:
     @cached_property
     def _statement(self) -> s.Statement:
         record = self._record
-        bodies: tuple[Expr, Expr] = record.before, record.after
-        return self._page.writer.statement(record.target, *bodies, form="index")
+        bodies = record.before, record.after
+        return self._page.writer.statement(record.target, *bodies, form="index", per_sample=False)
 
     @property
     def before(self) -> str:
@@ -66,8 +64,9 @@ class BackwardPass:
     """Every step from the loss to the gradients. It displays in Jupyter, and prints as text."""
 
     def __init__(self, derivation: Derivation) -> None:
-        self._page = notebook_page(derivation)
-        self.steps = [Step(record, self._page) for record in derivation.steps]
+        self._derivation = derivation
+        page = notebook_page(derivation)
+        self.steps = [Step(record, page) for record in derivation.steps]
 
     def __iter__(self) -> Iterator[Step]:
         return iter(self.steps)
@@ -79,4 +78,5 @@ class BackwardPass:
         return "\n".join(map(repr, self.steps))
 
     def _repr_markdown_(self) -> str:
-        return markdown(self._page, list(backward_section(self._page, with_steps=True))[1:])
+        page = notebook_page(self._derivation)
+        return markdown(page, list(backward_section(page, with_steps=True))[1:])

@@ -1,24 +1,24 @@
 """Each activation function, with its derivative and a plot."""
 
 from collections.abc import Iterator
-from fractions import Fraction
 
 from sympy import Expr
 
 from ..calculus.scalar import derivative_formula, write_out_primes
-from ..equations import syntax as s
 from ..equations.atoms import Placeholder, Tensor
 from ..equations.binders import Softmax, Sum, accesses, height
 from ..equations.functions import ACTIVATIONS, PRIMITIVES, exp
-from ..equations.nodes import Access, Apply, Function
+from ..equations.nodes import Access, Apply, Function, entry
 from ..equations.traversal import fill, subexpressions, tensors
 from .document import Block, Heading, Math, Paragraph
 from .forward import computed
 from .layers import Equation, split_name
+from .parts import node_count
 from .plots import plot_figure
 from .typesetter import Typesetter
 
 _U = Placeholder(0)
+_LONGEST = 12  # nodes in a formula that can stand for its own name
 
 
 def elementwise_formula(tensor: Tensor, body: Expr) -> Expr | None:
@@ -56,7 +56,8 @@ def _in_use(page: Typesetter) -> dict[Expr, list[Tensor]]:
         calls = (node for node in subexpressions(body) if isinstance(node, Apply))
         named = [call for call in calls if call.function in known]
         whole = elementwise_formula(tensor, body)
-        if whole is not None and not named and split_name(tensor.name)[1] is not None:
+        is_layer = split_name(tensor.name)[1] is not None
+        if whole is not None and not named and is_layer and node_count(whole) <= _LONGEST:
             found.setdefault(whole, []).append(tensor)
         for call in named:
             others = call.arguments[1:]
@@ -68,32 +69,37 @@ def _in_use(page: Typesetter) -> dict[Expr, list[Tensor]]:
 
 def _scalar(page: Typesetter, formula: Expr, users: list[Tensor], figures: bool) -> Iterator[Block]:
     say = page.say
-    names = ["u" if "u" not in page.system.scope.constants else "v"]
-    names += [page.free_name(f"v_{k}") for k in range(1, len(formula.atoms(Placeholder)))]
+    names = [page.free_name("u", "v", "s")]
+    names += [page.free_name(f"c_{k}") for k in range(1, len(formula.atoms(Placeholder)))]
+    variables = [Tensor(name, (), per_sample=False) for name in names]
+    for tensor in variables:
+        page.printer.declare(tensor)
+
+    def stated(left: str, expr: Expr) -> list[Equation]:
+        return page.scalar(left, fill(expr, tuple(map(entry, variables))))
 
     def latex(expr: Expr) -> str:
-        # As one side of a statement, a comparison prints as the number that it is.
-        sides = s.Number(Fraction(0)), page.writer.expression(expr, arguments=names)
-        return page.printer.sides(s.Statement(sides), scalars=names)[1]
+        return stated("", expr)[-1].rights[0]
 
     named = isinstance(formula, Apply) and formula.function not in PRIMITIVES
     function = formula.function if named else Function.named("f", formula)
     arguments = formula.arguments if named else (_U,)
     variable, label = latex(_U), latex(formula)
     if function.definition is None:
-        prime = Math(latex(function.derivative(1)(*arguments)))
-        yield Paragraph(say("activations.abstract", function=Math(label), derivative=prime))
+        derivative = Math(latex(function.derivative(1)(*arguments)))
+        yield Paragraph(say("activations.abstract", function=Math(label), derivative=derivative))
         return
     slope = fill(derivative_formula(function.derivative(1)), arguments)
     if named:
         prime = latex(function.derivative(1)(*arguments))
-        equations = [Equation(label, (latex(fill(function.definition, arguments)),))]
+        equations = stated(label, fill(function.definition, arguments))
     else:
         prime, equations = rf"\frac{{\partial}}{{\partial {variable}}} \left({label}\right)", []
-    equations.append(Equation(prime, (latex(slope),)))
+    equations += stated(prime, slope)
     key = f"function.{function.name}"
     built_in = function in ACTIVATIONS and key in say
     sentences = [say("activations.use", function=Math(label), users=page.listed(users))]
+    sentences += [say("activations.prime")] * (len(names) > 1)
     yield Paragraph(
         say.joined(
             [

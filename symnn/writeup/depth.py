@@ -144,7 +144,7 @@ def depth_section(page: Typesetter) -> Iterator[Block]:
     symbols = page.system.spec.symbols
     if not hidden or any(t.name in symbols for x in layers for t in (*x.defined, *x.params)):
         return
-    commonest = Counter(map(forms.get, hidden)).most_common(1)[0][0]
+    commonest = Counter(forms[layer] for layer in hidden).most_common(1)[0][0]
     layer = next(layer for layer in hidden if forms[layer] == commonest)
     if (len(layers) < 2 and not page.system.spec.mlp) or not (system := _generic(page, layer, f)):
         return

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from .measure import width
+
 
 @dataclass(frozen=True)
 class Math:
@@ -51,6 +53,13 @@ class Table:
 
     header: tuple[Text, ...]
     rows: tuple[tuple[Text, ...], ...]
+
+    @property
+    def widths(self) -> list[float]:
+        """The first two columns' widths in ems: enough for their longest formulas."""
+        columns = ([part for row in self.rows for part in row[k]] for k in (0, 1))
+        longest = ([width(x.latex) for x in column if isinstance(x, Math)] for column in columns)
+        return [round(max([7.0, *lengths]) + 0.5, 1) for lengths in longest]
 
 
 Point = tuple[float, float]

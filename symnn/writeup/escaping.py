@@ -1,5 +1,6 @@
 """Keeps plain text plain in each format."""
 
+import itertools
 import re
 import unicodedata
 
@@ -40,7 +41,14 @@ def tex(text: str, charset: str) -> str:
     """`charset` is what the fonts cover. A character that TeX cannot set shows as its code."""
     # An empty group keeps TeX from joining two hyphens or apostrophes into one glyph.
     runs = re.split(r"(?<=-)(?=-)|(?<=')(?=')", unicodedata.normalize("NFC", text))
-    return "{}".join("".join(_tex_character(c, charset) for c in run) for run in runs)
+    return "{}".join(_tex_run(run, charset) for run in runs)
+
+
+def _tex_run(text: str, charset: str) -> str:
+    """A very long word may be broken anywhere."""
+    pieces = re.split(r"([!-~]{25,})", text)
+    joints = itertools.cycle(("", r"\allowbreak{}"))
+    return "".join(next(joints).join(_tex_character(c, charset) for c in piece) for piece in pieces)
 
 
 def _tex_character(character: str, charset: str) -> str:
@@ -49,7 +57,7 @@ def _tex_character(character: str, charset: str) -> str:
     if character in _GREEK:
         name = unicodedata.name(character).split()[-1].lower().replace("lamda", "lambda")
         return rf"\ensuremath{{\{name.title() if character.isupper() else name}}}"
-    base, *marks = unicodedata.normalize("NFD", character)
+    base, *marks = list(unicodedata.normalize("NFD", character))
     if base.isascii() and len(marks) == 1 and marks[0] in _ACCENTS:
         return f"\\{_ACCENTS[marks[0]]}{{{base}}}"
     return character if character.encode(charset, "ignore") else f"(U+{ord(character):04X})"
@@ -67,4 +75,4 @@ def math_text(text: str) -> str:
 
 def rst(text: str) -> str:
     """For reStructuredText."""
-    return re.sub(r"[\\`*_|<>\[\]@]|:(?=\S)", r"\\\g<0>", text)
+    return re.sub(r"[\\`*_|<>\[\]@]|:(?=\S)|^[-=+#~^'\"]", r"\\\g<0>", text)

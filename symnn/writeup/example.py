@@ -196,7 +196,7 @@ def _checked(page: Typesetter, given: Mapping[str, Any]) -> float:
     if missing := [name for name in wanted if name not in given]:
         raise ArgumentError(f"values are missing for {', '.join(missing[:10])}.")
     rate = _RATE if "learning_rate" in wanted else given.get("learning_rate", _RATE)
-    if isinstance(rate, bool) or not isinstance(rate, Real) or not 0 < rate < math.inf:
+    if isinstance(rate, bool) or not isinstance(rate, Real) or not 0 < float(rate) < math.inf:
         raise ArgumentError(f"learning_rate must be a positive number, got {rate!r:.80}.")
     return float(rate)
 

@@ -2,6 +2,9 @@
 
 import base64
 import html
+import re
+import unicodedata
+from collections.abc import Callable
 from functools import partial
 
 from jinja2 import Environment, TemplateError, TemplateSyntaxError
@@ -12,6 +15,8 @@ from .document import Document, Figure, Math, Text
 from .prose import Prose
 
 FORMATS = ("tex", "md", "rst", "html")
+# reStructuredText needs an escaped space around a formula only where a letter touches it.
+_NEEDLESS_JOINT = re.compile(r"(?<!\S)\\ (?=:math:)|(?<=`)\\ (?![^\s.,:;)])")
 
 
 class _Setter:
@@ -20,12 +25,13 @@ class _Setter:
     def __init__(self, format: str, templates: Environment, prose: Prose) -> None:
         self._templates = templates
         self._macros = templates.get_template(f"writeup/blocks.{format}.j2").module
-        self._escape = {
+        escapes: dict[str, Callable[[str], str]] = {
             "tex": partial(escaping.tex, charset=prose.sentences["language.charset"]),
             "md": escaping.markdown,
             "rst": escaping.rst,
             "html": html.escape,
-        }[format]
+        }
+        self._format, self._escape = format, escapes[format]
         self._math = self.mathml if format == "html" else partial(self._macro, "math")
 
     def _macro(self, name: str, *arguments: object) -> str:
@@ -34,12 +40,17 @@ class _Setter:
         return str(getattr(self._macros, name)(*arguments))
 
     def __call__(self, text: Text) -> str:
-        return "".join(
+        markup = "".join(
             self._math(part.latex)
             if isinstance(part, Math)
             else self._escape(escaping.one_line(part))
             for part in text
         )
+        return _NEEDLESS_JOINT.sub("", markup) if self._format == "rst" else markup
+
+    def columns(self, markup: str) -> int:
+        """How many columns of a text editor it takes."""
+        return sum(1 + (unicodedata.east_asian_width(character) in "WF") for character in markup)
 
     def note(self, text: Text) -> str:
         """A sentence as text inside a formula."""
@@ -74,6 +85,7 @@ def formatted(
             f"writeup/{'fragment' if fragment else 'document'}.{format}.j2"
         )
         return page.render(
+            text=text,
             title=text(document.title),
             blocks=[text._macro(type(b).__name__.lower(), b, text) for b in document.blocks],
             language=html.escape(prose.language),

@@ -70,14 +70,12 @@ def _features(page: Typesetter) -> Iterator[Block]:
         return
     features = page.system.tensor(mlp["layers"][0]["input"])
     slots = {"features": page.listed([features]), "input": page.listed(page.system.inputs[:1])}
-    count = Math(page.printer.size(features.shape[0]))
+    count = Math(page.size(features.shape[0]))
     if degree := mlp["polynomial"]:
-        inputs = page.printer.size(page.system.inputs[0].shape[0])
-        top = Math(
-            page.printer.size(sympify(polynomial_count(mlp["sizes"][0], degree, True), strict=True))
-        )
+        inputs = page.size(page.system.inputs[0].shape[0])
+        top = Math(page.size(sympify(polynomial_count(mlp["sizes"][0], degree, True), strict=True)))
         count = Math(rf"\binom{{{inputs} + {degree}}}{{{degree}}} - 1")
-        total = Math(page.printer.size(features.shape[0]))
+        total = Math(page.size(features.shape[0]))
         yield Paragraph(
             page.say(
                 "forward.polynomial", degree=degree, formula=count, count=total, top=top, **slots

@@ -12,13 +12,16 @@ from ..notation.forms.builder import tensor_node
 from .document import Block, Heading, Math, Paragraph, Text
 from .forward import batch_equations, forward_equations, rewritten
 from .layers import WRITTEN_OUT, Equation, alike, folded, for_all, split_name
+from .measure import width
 from .typesetter import Typesetter
+
+_NOTE = 11.0  # ems of symbols in a note
 
 
 def reason(page: Typesetter, step: Step) -> Text:
     """Why a step holds, in a few words."""
     slots: dict[str, Text] = {}
-    if 0 < len(step.tensors) <= 3:
+    if step.tensors and width(",".join(map(page.symbol, step.tensors))) < _NOTE:
         slots["tensors"] = page.listed(step.tensors)
     elif step.assumption:
         slots["assumption"] = (Math(page.printer.latex(step.assumption.node)),)
@@ -152,7 +155,7 @@ def _headings(
     page: Typesetter, gradients: Sequence[Tensor], groups: dict[Tensor, list[Equation]]
 ) -> dict[Tensor, Text]:
     """For each gradient, the heading of the layer that it starts; empty inside a layer."""
-    layers = {}
+    layers: dict[Tensor, int] = {}
     for tensor in map(page.system.scope.tensors.__getitem__, page.system.definitions):
         if (number := split_name(tensor.name)[1]) is not None:
             read = tensors(page.system.program[tensor])
@@ -196,7 +199,7 @@ def results(page: Typesetter) -> Iterator[Block]:
             continue
         if waiting:
             yield page.display(folded(waiting))
-        length = Math(page.printer.size(block.tensors[0].shape[0]))
+        length = Math(page.size(block.tensors[0].shape[0]))
         direction = "back" if block.step < 0 else "forth"
         yield Paragraph(page.say(f"backward.recurrence_{direction}", T=length))
         yield page.display(equations)

@@ -15,7 +15,7 @@ def positions(page: Typesetter, size: Expr, most: int, first: int = 1) -> list[s
     """The subscripts to show along an axis that counts from `first`. None stands for dots."""
     if size.is_Integer and size <= most:
         return [str(first + place) for place in range(int(size))]
-    return [str(first), str(first + 1), None, page.printer.size(size + first - 1)]
+    return [str(first), str(first + 1), None, page.size(size + first - 1)]
 
 
 def grid(axes: Sequence[Sequence[Place | None]], cell: Callable[..., str]) -> str:

@@ -21,6 +21,7 @@ class Equation:
     notes: tuple[Text, ...] = ()
     holds: str = ""
     relation: str = "="
+    once: bool = False  # whether a document shows it only where it is first needed
 
     @property
     def layer(self) -> int | None:

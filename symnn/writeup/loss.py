@@ -105,10 +105,9 @@ def loss_section(page: Typesetter) -> Iterator[Block]:
 
 def _from_likelihood(page: Typesetter, found: Likelihood, opening: list[Text]) -> Iterator[Block]:
     say = page.say
-    scalar = Tensor("P", (), per_sample=True)
     # The language has no product over an index, so a sum is printed and its sign exchanged.
     powers = Sum.over(sympy.Mul(*(q**c for q, c in found.factors)), found.indices)
-    statement = page.writer.statement(scalar, powers, form="index")
+    statement = page.writer.statement(Tensor("P", (), per_sample=True), powers, form="index")
     product = page.printer.latex(statement.sides[1]).replace(r"\sum", r"\prod")
     chance, count = found.factors[0]
     given = needed(page.derivation.forward, [chance.tensor]).intersection(page.system.inputs)
@@ -120,5 +119,4 @@ def _from_likelihood(page: Typesetter, found: Likelihood, opening: list[Text]) -
     yield page.display([Equation(probability, (product,))])
     yield Paragraph(say("likelihood.logarithm"))
     logarithm = -Sum.over(sympy.Add(*(c * log(q) for q, c in found.factors)), found.indices)
-    terms = page.printer.latex(page.writer.statement(scalar, logarithm, form="index").sides[1])
-    yield page.display([Equation(rf"-\log {probability}", (terms,))])
+    yield page.display(page.scalar(rf"-\log {probability}", logarithm))

@@ -1,6 +1,7 @@
 """Estimates how wide TeX sets a formula, in ems, erring a little on the wide side."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -145,7 +146,7 @@ def atoms(latex: str) -> tuple[Atom, ...]:
     return tuple(_Reader(latex).run())
 
 
-def total(parts: list[Atom] | tuple[Atom, ...]) -> float:
+def total(parts: Iterable[Atom]) -> float:
     """The width of atoms side by side."""
     return sum(atom.width for atom in parts)
 

@@ -11,10 +11,12 @@ from ..equations.traversal import tensors
 from .document import Block, Figure, Heading, Math, Paragraph, Table, Text
 from .flow import Box, flow_figure
 from .grids import positions
-from .layers import elided
+from .layers import Equation, elided
+from .measure import width
 from .typesetter import Typesetter
 from .units import DOTS, Column, units_figure
 
+_SHAPE = 11.0  # ems
 _DRAWN = 28  # equations in a flow diagram
 # For each sign that the prose explains: a pattern that finds it, and how the table shows it.
 _SIGNS = {
@@ -46,6 +48,11 @@ def overview(page: Typesetter, figures: bool, formulas: str) -> Iterator[Block]:
         yield _units(page) if system.spec.mlp else _flow(page)
     header = tuple(say(f"table.{column}") for column in ("symbol", "shape", "meaning"))
     yield Table(header, (*_symbols(page, formulas), *_signs(page, formulas)))
+    if sizes := page.long_sizes.definitions:
+        yield Paragraph(say("overview.sizes"))
+        yield page.display(
+            [Equation(name, (size,), relation=r"\equiv") for name, size in sizes.items()]
+        )
     yield Paragraph(say.joined(_conventions(page)))
     if system.assumptions:
         stated = (Math(page.printer.latex(each.node)) for each in system.assumptions)
@@ -130,12 +137,18 @@ def _symbols(page: Typesetter, formulas: str) -> Iterator[tuple[Text, ...]]:
         for shape, members in shapes.items():
             symbols = elided([page.symbol(tensor) for tensor in members])
             listed = tuple(part for symbol in symbols for part in (", ", Math(symbol)))[1:]
-            sizes = [page.printer.size(size) for size in shape]
+            sizes = [page.size(size) for size in shape]
             if len(sizes) > 1:
                 sizes = [
-                    f"({x})" if size.is_Add else x for x, size in zip(sizes, shape, strict=True)
+                    f"({x})" if size.is_Add and " " in x else x
+                    for x, size in zip(sizes, shape, strict=True)
                 ]
-            shown = (Math(r" \times ".join(sizes)),) if sizes else say("table.scalar")
+            shown: Text = (Math(r" \times ".join(sizes)),) if sizes else say("table.scalar")
+            if width(r" \times ".join(sizes)) > _SHAPE:  # a formula for each axis, so that it wraps
+                shown = (
+                    Math(sizes[0]),
+                    *(x for size in sizes[1:] for x in (" ", Math(rf"{{}} \times {size}"))),
+                )
             yield listed, shown, say(f"meaning.{meaning}")
     for name, constant in system.scope.constants.items():
         value = Math(page.printer.latex(page.writer.expression(constant.value)))

@@ -23,7 +23,8 @@ _INSTALL = (
 
 def render_pdf(derivation: "Derivation", language: str = "en", **options: Any) -> bytes:
     """The write-up as a PDF. `options` are those of `render`; a PDF is never a fragment."""
-    return build(render(derivation, "tex", language, **options | {"fragment": False}))[0]
+    options["fragment"] = False
+    return build(render(derivation, "tex", language, **options))[0]
 
 
 def build(source: str) -> tuple[bytes, str]:

@@ -69,7 +69,7 @@ def _read(templates: Environment, name: str) -> dict[str, str]:
 
 @lru_cache(maxsize=8)
 def _sentences(source: str) -> dict[str, str]:
-    found = {}
+    found: dict[str, str] = {}
     for section, table in tomllib.loads(source).items():
         if not isinstance(table, dict) or not all(isinstance(x, str) for x in table.values()):
             raise ValueError(f"expected [{section}] to be a table of strings.")

@@ -29,11 +29,6 @@ def split(latex: str, room: float) -> list[str]:
     return [line.rstrip() for line in lines]
 
 
-def terms(parts: Sequence[Atom]) -> list[list[Atom]]:
-    """The terms of a sum, each with its sign."""
-    return _cut(parts, [place for place, depth in _breaks(parts, SUMS) if depth == 0])
-
-
 def _pieces(
     parts: Sequence[Atom], room: float, joint: str = ""
 ) -> Iterator[tuple[list[Atom], str]]:
@@ -51,8 +46,7 @@ def _pieces(
         opened = [*parts[:widest], *_opened(parts[widest]), *parts[widest + 1 :]]
         yield from _pieces(opened, room, joint)
     elif places:
-        inner_sums = [entry for entry in places if entry[1] == 0]
-        depth, rank, _ = min(inner_sums if min(places)[1] == 2 and inner_sums else places)
+        depth, rank, _ = min(places)
         cuts = [place for d, r, place in places if (d, r) == (depth, rank)]
         for number, piece in enumerate(_cut(parts, cuts)):
             yield from _pieces(piece, room, (_TIMES if rank == 2 else "") if number else joint)

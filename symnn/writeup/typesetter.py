@@ -2,25 +2,25 @@
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property, lru_cache
+from dataclasses import replace
+from functools import cache, cached_property
 from typing import Any
 
 from sympy import Expr
 
 from ..calculus.derivation import Derivation
 from ..equations import syntax as s
-from ..equations.atoms import SAMPLE, Tensor, gradient_of, total_gradient_of
-from ..equations.binders import free_indices, substitute
-from ..equations.nodes import Access
+from ..equations.atoms import Tensor, gradient_of, total_gradient_of
 from ..equations.program import needed, readers
 from ..equations.system import OBJECTIVE
-from ..equations.traversal import operands, tensors, transform
+from ..equations.traversal import tensors
 from ..notation.forms.builder import tensor_node
 from ..notation.latex import Printer
 from ..notation.matrix_form import Writer
 from .document import Display, Math, Row, Text
 from .layers import Equation, elided, split_name, with_layer_sums
 from .measure import width
+from .parts import LongSizes, node_count, with_parts, without_guards
 from .prose import Prose
 from .splitting import split
 
@@ -48,8 +48,11 @@ class Typesetter:
         }
         self.printer = Printer(self.system, **self.options)
         self.writer = Writer(self.system.scope, self.system.assumptions)
-        self._results: dict[Tensor, list[Equation]] = {}
-        self._part_numbers = itertools.count(1)
+        self.result, self.forward = cache(self._result), cache(self._forward)
+        self._parts: dict[Expr, Tensor] = {}
+        self._displayed: set[Equation] = set()
+        sizes = (size for tensor in self.system.program for size in tensor.shape)
+        self.long_sizes = LongSizes(sizes, self.printer.size, self.printer.symbols.unused(*"MJGFB"))
 
     @property
     def objective(self) -> Math:
@@ -59,7 +62,7 @@ class Typesetter:
     @cached_property
     def plain_printer(self) -> Printer:
         """A printer that writes error terms as the derivatives that they are."""
-        return Printer(self.system, **self.options | {"gradients": {}})
+        return Printer(self.system, self.options["symbols"], unicode=self.unicode)
 
     @cached_property
     def primal(self) -> dict[Tensor, Tensor]:
@@ -93,6 +96,10 @@ class Typesetter:
         verbatim = {tensor.name: latex for tensor, latex in shown.items()}
         return Printer(self.system, verbatim=verbatim, **self.options).latex(node)
 
+    def size(self, size: Expr) -> str:
+        """An expression in sizes."""
+        return self.long_sizes.shortened(self.printer.size(size))
+
     def listed(self, some: Iterable[Tensor]) -> Text:
         """The symbols of tensors, as a list in a sentence."""
         symbols = elided(list(dict.fromkeys(map(self.symbol, some))))
@@ -107,43 +114,79 @@ class Typesetter:
 
     def derived(self, tensor: Tensor, bodies: Sequence[Expr], form: str) -> list[Equation]:
         """`tensor = bodies[0] = ...`, after the definitions of parts that had to be named."""
-        equation = self.written(self.writer.statement(tensor, *bodies, form=form))
-        parts: dict[Tensor, Expr] = {}
-        limit = max(map(_size, bodies))
-        known: dict[Expr, Tensor] = {}
-        while not self.fits(equation) and limit > 4:
-            limit = limit * 2 // 3
-            parts, known = {}, {}
-            shorter = [self._with_parts(body, limit, parts, known) for body in bodies]
+        whole = self.written(self.writer.statement(tensor, *bodies, form=form))
+        if self.fits(whole):
+            return [whole]
+        long = [not self.fits(Equation(whole.left, (right,))) for right in whole.rights]
+        bodies = [
+            without_guards(body) if cut else body for body, cut in zip(bodies, long, strict=True)
+        ]
+        limit = max(map(node_count, bodies))
+        while True:
+            parts = dict(self._parts)
+            shorter = [
+                with_parts(body, limit, parts, self._part_name) if cut else body
+                for body, cut in zip(bodies, long, strict=True)
+            ]
+            read = set().union(*map(tensors, shorter))
+            used = {body: part for body, part in parts.items() if part in read}
+            for part in parts.values():
+                self.printer.declare(part)
             equation = self.written(self.writer.statement(tensor, *shorter, form=form))
-        named = [e for part, body in parts.items() for e in self.derived(part, [body], form)]
+            if limit <= 4 or self.fits(equation):
+                break
+            limit //= 2
+        self._parts = parts
+        named = dict.fromkeys(
+            e for body, part in used.items() for e in self._part(part, body, form)
+        )
         return [*named, equation]
 
-    def result(self, gradient: Tensor) -> list[Equation]:
-        """A gradient's final formula, in matrix form if it has one."""
-        if gradient not in self._results:
-            body = self.derivation.gradients[gradient]
-            self._results[gradient] = self.derived(gradient, [body], "matrix")
-        return self._results[gradient]
+    def _part(self, part: Tensor, body: Expr, form: str) -> list[Equation]:
+        """The definition of a part, after those of the parts in it."""
+        inner = [(t, b) for b, t in self._parts.items() if t in tensors(body)]
+        *earlier, own = [
+            *(
+                equation
+                for tensor, part_body in inner
+                for equation in self._part(tensor, part_body, form)
+            ),
+            *self.derived(part, [body], form),
+        ]
+        return [*earlier, replace(own, notes=(self.say("reason.part"),), once=True)]
 
-    def forward(self, tensor: Tensor, form: str) -> list[Equation]:
+    def scalar(self, left: str, body: Expr) -> list[Equation]:
+        """`left = body`, for an expression with no free index."""
+        carrier = Tensor(self.free_name("P"), (), per_sample=True)
+        *parts, equation = self.derived(carrier, [body], "index")
+        return [*parts, replace(equation, left=left)]
+
+    def _result(self, gradient: Tensor) -> list[Equation]:
+        """A gradient's final formula, in matrix form if it has one."""
+        return self.derived(gradient, [self.derivation.gradients[gradient]], "matrix")
+
+    def _forward(self, tensor: Tensor, form: str) -> list[Equation]:
         """A forward equation: as the user wrote it, if that is in this form and fits the line."""
-        statement = self.system.definitions[tensor.name]
-        own = self.written(statement)
-        by_entry = _is_entry(statement, tensor)
-        if by_entry != (form == "index") or not self.fits(own):
-            body = self.system.program[tensor]
-            gains = not by_entry or not _is_entry(self.writer.statement(tensor, body), tensor)
-            if gains or not self.fits(own):
-                return self.derived(tensor, [body], form)
-        return [own]
+        statement, body = self.system.definitions[tensor.name], self.system.program[tensor]
+        if _is_entry(statement, tensor):
+            as_written = form == "index" or _is_entry(self.writer.statement(tensor, body), tensor)
+        else:
+            as_written = form == "matrix"
+        if as_written and self.fits(own := self.written(statement)):
+            return [own]
+        return self.derived(tensor, [body], form)
 
     def display(self, equations: Sequence[Equation]) -> Display:
         """The equations, aligned at their relations and broken into lines."""
-        room = self.room - max(width(equation.left) for equation in equations)
+        equations = [e for e in dict.fromkeys(equations) if e not in self._displayed]
+        self._displayed.update(equation for equation in equations if equation.once)
+        margin = max(map(self._margin, equations))
         rows = []
         for equation in equations:
-            left = equation.left
+            left, room = equation.left, self.room - margin
+            if width(left) > margin:
+                rows.append(Row("", left))
+                left = ""
             for right, note in itertools.zip_longest(equation.rights, equation.notes, fillvalue=()):
                 lines = split(f"{equation.relation} {right}", room)
                 if equation.holds:
@@ -159,47 +202,32 @@ class Typesetter:
 
     def written(self, statement: s.Statement) -> Equation:
         """A statement in LaTeX."""
-        left, *rights = map(with_layer_sums, self.printer.sides(statement))
+        left, *rights = (
+            self.long_sizes.shortened(with_layer_sums(side))
+            for side in self.printer.sides(statement)
+        )
         return Equation(left, tuple(rights))
 
     def fits(self, equation: Equation) -> bool:
         """Whether `equation` can be broken into lines that fit."""
-        room = self.room - max(_LEFT, width(equation.left))
+        room = self.room - max(_LEFT, self._margin(equation))
         lines = (line for right in equation.rights for line in split(f"= {right}", room))
         return all(width(line) <= room for line in lines)
 
-    def _with_parts(
-        self, body: Expr, limit: int, parts: dict[Tensor, Expr], known: dict[Expr, Tensor]
-    ) -> Expr:
-        """`body`, with a name for each operand that is larger than `limit`."""
+    def _margin(self, equation: Equation) -> float:
+        """The room that the left side takes. A very long one gets a line of its own."""
+        left = width(equation.left)
+        return left if left < self.room / 3 else 0.0
 
-        def name(node: Expr) -> Expr:
-            if not limit < _size(node) < _size(body):
-                return node
-            indices = sorted(free_indices(node), key=lambda index: index.number)
-            per_sample = SAMPLE in indices
-            if node not in known:
-                label = self.free_name(
-                    f"{self.printer.symbols.unused(*'QRSTUV')}_{next(self._part_numbers)}"
-                )
-                known[node] = Tensor(label, (i.size for i in indices if i != SAMPLE), per_sample)
-                self.printer.declare(known[node])
-                own = dict(zip(indices, known[node].indices, strict=True))
-                parts[known[node]] = substitute(node, own)
-            return Access(known[node], *indices)
-
-        return transform(body, name)
+    def _part_name(self, number: int) -> str:
+        letter = self.printer.symbols.unused(*"QRSTUV")
+        return self.free_name(*(f"{letter}_{number}{'_a' * k}" for k in range(9)))
 
 
 def _is_entry(statement: s.Statement, tensor: Tensor) -> bool:
     """Whether the statement is in index form."""
     left = statement.sides[0]
     return isinstance(left, s.Subscript) and len(left.items) == len(tensor.shape)
-
-
-@lru_cache(maxsize=4096)
-def _size(expr: Expr) -> int:
-    return 1 + sum(map(_size, operands(expr)))
 
 
 def _error_terms(derivation: Derivation) -> dict[Tensor, str]:
