@@ -3,7 +3,7 @@
 import sympy
 
 from ..equations.atoms import BATCH
-from .graph import FLOAT_TYPE, VIEWS, Function, Node, boundary, leaves
+from .graph import CHEAP_VIEWS, FLOAT_TYPE, VIEWS, Function, Node, boundary, leaves
 
 # Operations that add up over the axes they drop, so that blocks' results can be added.
 _ADDING = frozenset(("total", "matmul", "inner", "contract", "scatter_add"))
@@ -22,7 +22,12 @@ def in_blocks(function: Function) -> Function:
     if not results:
         return function
     summed, given = set(totals), set(function.parameters)
-    shared = boundary(results, lambda n: (n in summed or _is_local(n)) and n not in given)
+
+    def inside(node: Node) -> bool:
+        cheap = node.op in CHEAP_VIEWS and node.name is None
+        return (node in summed or _is_local(node) or cheap) and node not in given
+
+    shared = boundary(results, inside)
     fixed = [node for node in shared if not _is_local(node)]
     arrays = [node for node in shared if _is_local(node)]
     part = Function(f"{function.name}_block", (*fixed, *arrays), results, counts_samples=True)

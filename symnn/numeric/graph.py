@@ -20,7 +20,8 @@ from ..equations.atoms import BATCH, Shape, size_symbol
 SAMPLE_COUNT = size_symbol("(samples)")
 FLOAT_TYPE = sympy.Symbol("(dtype)")
 # Operations whose result may share memory with what they read.
-VIEWS = frozenset(("permute", "index", "window", "broadcast_to", "choose", "laid_out", "floats"))
+CHEAP_VIEWS = frozenset(("permute", "index"))
+VIEWS = CHEAP_VIEWS.union(("window", "broadcast_to", "choose", "laid_out", "floats"))
 
 _order = itertools.count()
 

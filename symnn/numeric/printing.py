@@ -2,12 +2,14 @@
 
 import builtins
 import inspect
+import itertools
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import sympy
 from sympy import Expr
+from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
 from ..equations.atoms import BATCH, Leaf
@@ -45,11 +47,14 @@ class NumberPrinter(StrPrinter):
     def whole(self, size: Expr) -> str:
         """A size, in exact integer arithmetic."""
         if size.is_Atom:
-            return self._print(size)
+            return str(self._print(size))
+        if isinstance(size, sympy.floor):
+            return self.whole(size.args[0])
         above, below = size.as_numer_denom()
-        return (
-            self._print(above) if below == 1 else f"({self._print(above)})//({self._print(below)})"
-        )
+        if below == 1:
+            return str(self._print(above))
+        parts = (self.parenthesize(part, PRECEDENCE["Mul"]) for part in (above, below))
+        return "//".join(parts)
 
     def number(self, value: Expr) -> str:
         """Any real number; a constant one with all its digits."""
@@ -85,17 +90,26 @@ class ArrayPrinter(NumberPrinter):
         self.items: dict[Node, dict[int, Node]] = {}
         for node in (node for node in function.steps if node.op == "item"):
             self.items.setdefault(node.args[0], {})[node.args[1]] = node
-        # An unnamed array that is then overwritten has the name of what it becomes.
-        becomes = {old: new for new, old in self.overwritten.items() if old.name is None}
         self.variables = {node: self.names.new(node.name) for node in function.parameters}
-        self.variables |= {n: self.variables[n.args[0]] for n in function.steps if n.op == "floats"}
-        for statement in self.statements:
-            for node in self.items.get(statement.node, {0: statement.node}).values():
-                chain = [node]
-                while chain[-1] in becomes and node not in self.variables:
-                    chain.append(becomes[chain[-1]])
-                if node not in self.variables:
-                    self.variables.update(dict.fromkeys(chain, self.names.new(chain[-1].name)))
+        self._name_variables()
+
+    def _name_variables(self) -> None:
+        """An array that the next statements overwrite has the name of what it becomes."""
+        nodes = [statement.node for statement in self.statements]
+        names = {node: node.name for node in nodes}
+        for new, old in itertools.pairwise(reversed(nodes)):
+            if self.overwritten.get(new) is old:
+                names[old] = old.name or names[new]
+        for node in nodes:
+            old = self.overwritten.get(node, node)
+            if node.op == "floats":
+                self.variables[node] = self.variables[node.args[0]]
+            elif node in self.items:
+                self.variables |= {i: self.names.new(i.name) for i in self.items[node].values()}
+            elif old is not node and old.name is None and names.get(old) == names[node]:
+                self.variables[node] = self.variables[old]
+            else:
+                self.variables[node] = self.names.new(names[node])
 
     def equations(self) -> list[tuple[sympy.Symbol, Expr | None]]:
         """The statements as `lambdify` takes them from `cse`; None deletes the variables."""

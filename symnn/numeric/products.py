@@ -14,10 +14,12 @@ from .runtime import FEW, MANY, Array, Axes
 
 def inner(a: Array, b: Array) -> Array:
     """The sum of the products of matching entries."""
-    if a.size < MANY or (a.flags.c_contiguous and b.flags.c_contiguous):
-        return np.vdot(a, b)
-    if a.flags.f_contiguous and b.flags.f_contiguous:
-        return np.vdot(a.T, b.T)
+    # BLAS splits a long float64 sum among its threads, so its last bits would depend on them.
+    if a.size < MANY or a.itemsize < 8:
+        if a.flags.f_contiguous and b.flags.f_contiguous:
+            return np.vdot(a.T, b.T)
+        if a.size < MANY or (a.flags.c_contiguous and b.flags.c_contiguous):
+            return np.vdot(a, b)
     return np.einsum(a, range(a.ndim), b, range(a.ndim), ())
 
 

@@ -106,7 +106,7 @@ def at_most(a: Array, value: float, out: Array = None) -> Array:
 def is_positive(a: Array, out: Array = None) -> Array:
     """The sign of entries that are 0 or more, without the branches of `np.sign`."""
     out = np.ceil(a, out=out)
-    return np.minimum(out, _like(out, 1), out=out) if a.ndim else np.sign(a)
+    return np.minimum(out, _like(out, 1), out=out)
 
 
 def where(condition: Array, a: Array, b: Array) -> Array:

@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from .graph import VIEWS, Function, Node, is_entrywise, owners
+from .graph import CHEAP_VIEWS, VIEWS, Function, Node, is_entrywise, owners
 
-_CHEAP_VIEWS = ("permute", "index")
 _NESTED = 2  # operations that a statement may hold beside its own
 
 
@@ -45,7 +44,7 @@ def statements(function: Function, overwritten: Mapping[Node, Node]) -> list[Sta
     result: list[Statement] = []
     nested: set[Node] = set()  # in the statement after this one
     for node in reversed(function.steps):
-        if node.is_number or (node.name is None and node.op in _CHEAP_VIEWS) or node.op == "item":
+        if node.is_number or (node.name is None and node.op in CHEAP_VIEWS) or node.op == "item":
             continue
         passing = node.name is None and reads[node] == 1 and node not in in_place
         if passing and reader.get(node) in nested and len(nested) <= _NESTED:

@@ -18,8 +18,9 @@ class _Shared:
 
     def __init__(self) -> None:
         self.pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="symnn")
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()
         self.users = 0
+        self.lanes = 1
         self.limit: Any = None
 
 
@@ -43,10 +44,14 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-@cache
 def lane_count() -> int:
-    """How many threads to use: as many as BLAS had at first, which `OMP_NUM_THREADS` limits."""
-    return min((library["num_threads"] for library in _blas().info()), default=os.cpu_count() or 1)
+    """How many threads to use: as many as BLAS is allowed, as by `OMP_NUM_THREADS`."""
+    shared = _shared
+    with shared.lock:
+        if not shared.users:
+            counts = [library.num_threads for library in _blas().lib_controllers]
+            shared.lanes = min(counts, default=os.cpu_count() or 1)
+        return shared.lanes
 
 
 @contextmanager
@@ -54,8 +59,8 @@ def single_threaded_blas() -> Iterator[None]:
     """The first caller to enter limits BLAS, and the last to leave puts back what it found."""
     shared = _shared
     with shared.lock:
-        lane_count()
         if not shared.users:
+            lane_count()
             shared.limit = _blas().limit(limits=1)
         shared.users += 1
     try:

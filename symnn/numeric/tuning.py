@@ -11,6 +11,7 @@ from ..equations.atoms import BATCH
 from .graph import Function, Node, is_entrywise, leaves
 
 _EXTREMES = ("maximum", "minimum")
+_ORDER_MATTERS = frozenset(("where", "cast", "inner", "largest", "finite_largest"))
 _IN_LAYOUT = frozenset(("product", "across", "where", "cast", "laid_out"))
 
 
@@ -34,10 +35,10 @@ def tuned(function: Function, in_loop: bool = False) -> Function:
             return replace(node, op="product" if _is_table(node) and not in_loop else "dot")
         if op == "window" and node.order in windows:
             return replace(node, op="packed", args=(replace(node, name=None), windows[node.order]))
-        if _is_table(node) and not in_loop and (is_entrywise(op) or op in ("where", "cast")):
+        if not in_loop and (op in _ORDER_MATTERS or is_entrywise(op)):
             args = tuple(in_layout(arg) if isinstance(arg, Node) else arg for arg in args)
             node = replace(node, args=args)
-            if op not in ("where", "cast") and not any(map(_is_table, node.inputs)):
+            if _is_table(node) and is_entrywise(op) and not any(map(_is_table, node.inputs)):
                 return replace(node, op="across", args=(op, *args))
         if op in _EXTREMES and node.shape and any(arg.is_number for arg in args):
             number, array = sorted(args, key=lambda arg: not arg.is_number)

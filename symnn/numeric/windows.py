@@ -126,6 +126,9 @@ def scatter_add(values: Array, positions: Sequence[Array], shape: Axes) -> Array
     rows = np.where(valid, rows, count).ravel()
     values = values.reshape(len(rows), math.prod(rest))
     result = np.zeros((count + 1, values.shape[1]), values.dtype)
+    if values.size < MANY:
+        np.add.at(result, rows, values)
+        return result[:count].reshape(shape + rest)
     # Rows go in rounds in which none repeats, as long as a round is worth its calls.
     waiting, owner = np.arange(len(rows)), np.empty(count + 1, np.intp)
     while values.shape[1] > FEW and len(waiting) * values.shape[1] >= MANY:
