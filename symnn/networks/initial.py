@@ -10,12 +10,13 @@ from sympy import Expr
 
 from ..equations import functions
 from ..equations import syntax as s
-from ..equations.atoms import BATCH, Index, Tensor
+from ..equations.atoms import BATCH, Tensor
 from ..equations.binders import Sum, free_indices
 from ..equations.errors import ArgumentError, LimitError, ModelError, ShapeError, SymnnError
 from ..equations.lowering import Lowerer
-from ..equations.nodes import Access, Apply
+from ..equations.nodes import Access, Apply, Scalar
 from ..equations.parser import parse_expression
+from ..equations.program import readers
 from ..equations.sizes import evaluate_size
 from ..equations.system import Assumption, System
 from ..equations.traversal import operands, subexpressions, tensors
@@ -62,6 +63,8 @@ def initial_params(
         stated = system.spec.init.get(param.name)
         rule = rules[param] if stated is None else _read_rule(system, param.name, stated)
         scale = _number(system, rule.scale, known, param, call)
+        if not (scale.is_real and abs(scale) < 1e300):
+            raise ModelError(f"init of {param.name} must be a finite number, but is {scale}.")
         values[param] = _fill(rule.kind, float(scale), shape, random)
     _meet_assumptions(system, values)
     return {param.name: value for param, value in values.items()}
@@ -117,7 +120,7 @@ def _fill(kind: str, scale: float, shape: tuple[int, ...], random: np.random.Gen
 
 def _read_rule(system: System, name: str, text: str) -> Rule:
     try:
-        match parse_expression(text):
+        match parse_expression(str(text)):
             case s.Name("zeros" | "ones" as word):
                 return Rule("constant", sympy.Integer(word == "ones"))
             case s.Name("descending" | "identity" as word):
@@ -127,9 +130,8 @@ def _read_rule(system: System, name: str, text: str) -> Rule:
             case argument:
                 kind = "constant"
         scale = Lowerer(system.scope.copy(), {}).position(argument)
-        sample = scale.expr.xreplace(dict.fromkeys(scale.expr.free_symbols, sympy.Integer(2)))
-        if scale.indices or scale.expr.has(BATCH) or not (sample.is_number and sample.is_real):
-            raise ModelError("it is not a formula in numbers and sizes.")
+        if scale.indices or scale.expr.has(BATCH, Scalar):
+            raise ModelError("it is not arithmetic in numbers and sizes.")
     except SymnnError as error:
         raise ModelError(
             f"init of {name}, {text!r:.80}: {error.reason} Expected zeros, ones, identity,"
@@ -147,28 +149,40 @@ def _default_rules(system: System) -> dict[Tensor, Rule]:
         for found in tensors(node)
     }
     rules: dict[Tensor, Rule] = {}
+    fan_ins: dict[Tensor, Expr] = {}  # of the first product in each equation
     for tensor, node in nodes:
-        for param, rule in _uses(node, 2 if tensor in rectified else 1):
-            rules.setdefault(param, rule)
-    # Biases are small but not 0, which would put units exactly on a kink.
-    bias = Rule("uniform", sympy.Rational(1, 10))
-    return {
-        param: rules.get(param)
-        or (Rule("normal", 1 / sympy.sqrt(param.shape[-1])) if len(param.shape) > 1 else bias)
-        for param in system.params
-    }
+        for weight, fan_in in _weights(node):
+            # He's variance before a rectifier, and LeCun's elsewhere.
+            gain = 2 if tensor in rectified else 1
+            rules.setdefault(weight, Rule("normal", sympy.sqrt(gain / fan_in)))
+            fan_ins.setdefault(tensor, fan_in)
+        for other, rule in _other_uses(node):
+            rules.setdefault(other, rule)
+    first_readers = readers(system.program)
+    for param in set(system.params) - rules.keys():
+        # Biases are not 0: that would put units on a kink, and every unit's turn at the origin.
+        # Before a rectifier they stay small, so that no unit starts dead.
+        reader = first_readers.get(param, [param])[0]
+        if len(param.shape) > 1:
+            rules[param] = Rule("normal", 1 / sympy.sqrt(param.shape[-1]))
+        elif reader in fan_ins and reader not in rectified:
+            rules[param] = Rule("uniform", 1 / sympy.sqrt(fan_ins[reader]))
+        else:
+            rules[param] = Rule("uniform", sympy.Rational(1, 10))
+    return rules
 
 
-def _uses(node: Expr, gain: int) -> Iterator[tuple[Tensor, Rule]]:
-    """The tensors whose role shows in this node, each with the rule for that role."""
+def _weights(node: Expr) -> Iterator[tuple[Tensor, Expr]]:
+    """The factors of a sum of products, each with how many of its entries the sum takes in."""
     if isinstance(node, Sum) and node.body.is_Mul:
-        # A weight: the variance is `gain` over the number of products in the sum (He, LeCun).
         for weight in _accesses(node.body.args):
-            summed: set[Index] = set(node.bound) & free_indices(weight)
-            if summed:
-                fan_in = sympy.Mul(*(index.size for index in summed))
-                yield weight.tensor, Rule("normal", sympy.sqrt(gain / fan_in))
-    elif isinstance(node, Access) and any(map(tensors, node.subscripts)):
+            if summed := set(node.bound) & free_indices(weight):
+                yield weight.tensor, sympy.Mul(*(index.size for index in summed))
+
+
+def _other_uses(node: Expr) -> Iterator[tuple[Tensor, Rule]]:
+    """The tensors whose role shows in this node, each with the rule for that role."""
+    if isinstance(node, Access) and any(map(tensors, node.subscripts)):
         yield node.tensor, Rule("normal")  # a table of embeddings
     elif node.is_Mul and sum(bool(tensors(factor)) for factor in node.args) > 1:
         gains = [factor.tensor for factor in _accesses(node.args) if len(factor.subscripts) < 2]

@@ -18,6 +18,8 @@ from .options import OPTION_NAMES, read_options, refuse_unknown
 FORMAT = 1
 # What a file may add to the network that its [mlp] table describes.
 _BESIDE_MLP = ("title", "classes", "symbols", "init", "example", "document")
+# The keys that are not tables, and so must come before the first one.
+_PLAIN_KEYS = "format title equations output loss assume functions predict classes".split()
 Reader = Callable[[str, Any], Any]
 
 
@@ -129,6 +131,9 @@ def parse_model(text: str) -> Spec:
         mend = r" Put LaTeX in single quotes, as in '\hat{y}'." if "\\" in str(error) else ""
         raise ParseError(f"this is not valid TOML: {error}.{mend}") from None
     _check_format(content.pop("format", FORMAT))
+    for key in content:
+        if key in OPTION_NAMES and (key not in _READERS or "mlp" in content):
+            raise ModelError(f"{key} is an option of a network. Move it into [mlp].")
     refuse_unknown("key", content, (*_READERS, "mlp"))
     _check_placement(content)
     options = content.pop("mlp", None)
@@ -156,7 +161,7 @@ def _check_placement(content: Mapping[str, Any]) -> None:
     for name, table in content.items():
         own = OPTION_NAMES if name == "mlp" else words
         for key in table if isinstance(table, dict) else ():
-            if key in (*_READERS, "format") and key not in own:
+            if key in _PLAIN_KEYS and key not in own:
                 raise ModelError(
                     f"{key} comes after the line [{name}], so TOML puts it in that table."
                     " Move it above the first table."
@@ -166,10 +171,7 @@ def _check_placement(content: Mapping[str, Any]) -> None:
 def _network(options: dict[str, Any], fields: dict[str, Any]) -> Spec:
     for key in fields:
         if key not in _BESIDE_MLP:
-            mend = "Move it into [mlp]." if key in OPTION_NAMES else "Keep one or the other."
-            raise ModelError(
-                f"[mlp] writes the whole model, so {key} cannot stand beside it. {mend}"
-            )
+            raise ModelError(f"[mlp] writes the whole model, {key} too. Keep one or the other.")
     if "sizes" not in options:
         refuse_unknown("mlp option", options, OPTION_NAMES)
         raise ModelError("[mlp] needs sizes, as in sizes = [4, 16, 3].")

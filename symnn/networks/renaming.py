@@ -52,7 +52,7 @@ class Renaming:
             constants={self.name(name): value for name, value in old.constants.items()},
             symbols={self.names.get(name, name): text for name, text in old.symbols.items()},
             labels={self.name(name): kind for name, kind in old.labels.items()},
-            init={self.name(n): self._sized(parse_expression(t)) for n, t in old.init.items()},
+            init={self.name(n): self._sized(parse_expression(str(t))) for n, t in old.init.items()},
             mlp=None,
         )
 

@@ -38,6 +38,8 @@ class Problem:
         names = [param.name for param in system.params]
         self.trained = names if train is None else list(dict.fromkeys(train))
         refuse_unknown("parameter to train", self.trained, names)
+        if not self.trained:
+            raise ArgumentError("train must name at least one parameter.")
         self._system, self._backend = system, backend
         self._whole = compile_system(system, backend, self.trained)
         interface = interface_of(system, tuple(map(system.tensor, self.trained)))
@@ -59,11 +61,17 @@ class Problem:
         found = signature.fit(slots, [array.shape for array in given], kinds, ())
         dtype = np.result_type(np.float32, *floats or [np.float64])
         shaped = [array.reshape(shape) for array, shape in zip(given, found.shapes, strict=True)]
-        self.count = found.count or 1
+        self.count = found.samples or 1
         self.data = [
             np.ascontiguousarray(array, dtype if array.dtype.kind == "f" else None)
             for array in shaped[len(names) :]
         ]
+        for slot, array, labelled in zip(slots, given, found.labelled, strict=True):
+            if slot.labels and not labelled and not 0 <= array.min() <= array.max() <= 1:
+                raise ArgumentError(
+                    f"{slot.name} runs from {array.min():g} to {array.max():g}, but these targets"
+                    " are probabilities, from 0 to 1."
+                )
         self.params = {name: a.astype(dtype) for name, a in zip(names, shaped, strict=False)}
         self.flat = np.concatenate([self.params[name].ravel() for name in self.trained])
         self.params |= self._views(self.flat)
@@ -113,7 +121,7 @@ class Problem:
 
 
 def _inputs(slots: list[Slot], data: Sequence[Any], system: System) -> dict[str, Array]:
-    """All inputs as finite arrays, with a target's own class names turned into labels from 0."""
+    """All inputs as arrays, with a target's own class names turned into labels from 0."""
     if len(data) != len(slots):
         call = ", ".join(["model", *(slot.name for slot in slots)])
         raise ArgumentError(f"expected fit({call}), but got {len(data)} array(s) after the model.")
@@ -129,10 +137,10 @@ def _inputs(slots: list[Slot], data: Sequence[Any], system: System) -> dict[str,
         if array.dtype.kind not in "fiub":
             mend = " Pass labels as integers from 0." if slot.labels else ""
             raise ArgumentError(f"{slot.name} must hold real numbers, got {array.dtype}.{mend}")
-        if array.size and not np.isfinite([array.min(), array.max()]).all():
-            place = tuple(np.argwhere(~np.isfinite(array))[0].tolist())
+        if array.size and np.isnan(array.min()):
+            place = tuple(np.argwhere(np.isnan(array))[0].tolist())
             raise ArgumentError(
-                f"{slot.name} holds {array[place]} at {place}. Drop or fill in such samples."
+                f"{slot.name} holds nan at {place}. Drop or fill in such samples."
             )
         arrays[slot.name] = array
     return arrays
