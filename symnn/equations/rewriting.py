@@ -25,7 +25,8 @@ def transparent(program: Program) -> dict[Tensor, Expr]:
 
 def through(expr: Expr, definitions: Program, *kinds: type | Function) -> Expr:
     """The formula of a named entry, if it is one of these nodes or calls; otherwise `expr`."""
-    chain, formula = [], expr
+    chain: list[Access] = []
+    formula = expr
     while isinstance(formula, Access) and formula.tensor in definitions and len(chain) < REACH:
         chain.append(formula)
         formula = definitions[formula.tensor]

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
+import numpy as np
+
 from ..equations.errors import optional_module
 from .dialect import Dialect, pullback
 from .runtime import Array, Axes
@@ -18,7 +20,7 @@ class JaxArrays(Arrays):
     """Types follow JAX: without `jax_enable_x64`, float64 becomes float32."""
 
     def asarray(self, value: Any) -> Array:
-        return jnp.asarray(value)
+        return value if isinstance(value, jax.Array) else jnp.asarray(np.asarray(value))
 
     def kind(self, array: Array) -> str:
         return "f" if jnp.issubdtype(array.dtype, jnp.floating) else super().kind(array)
@@ -92,7 +94,7 @@ def _with_vjp(run: Kernel, backward: Callable[[tuple[int, ...]], Any]) -> Kernel
         return tuple(found.get(place) for place in range(len(arrays)))
 
     function.defvjp(forward, pull, symbolic_zeros=True)
-    return function  # type: ignore[no-any-return]
+    return function
 
 
 def _on_any_mesh(task: Task, run: Kernel, *arrays: Array) -> Sequence[Array]:

@@ -128,6 +128,19 @@ def test_jax_transformations_use_the_derived_gradient():
     assert_same(along, reference.hvp(params, vector, x, labels))
 
 
+@pytest.mark.parametrize("name", models.MODELS)
+def test_autograd_through_the_gradient_gives_the_hessian_product(name):
+    model = models.model(name)
+    params, inputs = random_arrays(model)
+    given = {key: torch.tensor(a, requires_grad=True) for key, a in params.items()}
+    arrays = {key: torch.tensor(a, requires_grad=not params) for key, a in inputs.items()}
+    gradients = model.compile("torch").grad(given, **arrays)
+    sum(gradient.sum() for gradient in gradients.values()).backward()
+    ones = {key: np.ones(gradient.shape) for key, gradient in gradients.items()}
+    products = {key: (given | arrays)[key].grad for key in gradients}
+    assert_same(products, model.compile().hvp(params, ones, **inputs))
+
+
 def test_autograd_uses_the_derived_gradient():
     model, params, x, labels = classifier()
     params = {name: 0 * value if name[-1] == "1" else value for name, value in params.items()}

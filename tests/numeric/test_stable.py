@@ -12,7 +12,7 @@ from symnn.equations.atoms import Placeholder
 from symnn.equations.nodes import Apply, Compare, Where
 from symnn.equations.traversal import fill
 from symnn.numeric import stable
-from symnn.numeric.stable_kernels import KERNELS
+from symnn.numeric.stable.kernels import KERNELS
 from tests import models
 from tests.support import need_module
 
@@ -127,8 +127,8 @@ def test_random_equations_match_autograd(seed):
         return scope["E"]
 
     both, direction = torch.tensor(np.random.default_rng(seed).uniform(-1, 1, (2, 2, 3)))
-    model = symnn.Model([f"{n} = {text}" for n, text in lines], params=dict(x="3", y="3"), loss="E")
-    f = model.compile()
+    equations = [f"{name} = {text}" for name, text in lines]
+    f = symnn.Model(equations, params={"x": "3", "y": "3"}, loss="E").compile()
     params, vector = (dict(zip("xy", array.numpy(), strict=True)) for array in (both, direction))
     expected = [loss(both), torch.func.grad(loss)(both)]
     expected.append(torch.autograd.functional.hvp(loss, both, direction)[1])

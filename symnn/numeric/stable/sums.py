@@ -7,26 +7,28 @@ from functools import cache
 import sympy
 from sympy import Expr
 
-from ..equations import functions as fn
-from ..equations.binders import LogSoftmax, Softmax, Sum, substitute
-from ..equations.nodes import ONE, Apply, Compare, Function, Where
-from ..equations.program import Program
-from ..equations.rewriting import (
+from ...equations import functions as fn
+from ...equations.binders import LogSoftmax, Softmax, Sum, substitute
+from ...equations.nodes import ONE, Apply, Compare, Function, Where
+from ...equations.program import Program
+from ...equations.rewriting import (
+    Rule,
     argument,
     factors,
     is_kind,
+    own_entry,
     rewriter,
     terms,
     through,
     without,
 )
-from .stable_kernels import erfc
+from .kernels import erfc
 
 _x = sympy.Dummy("x")
 _HIGHEST_DEGREE = 16
 
 # For x = f(u): the polynomials in x that vanish at a limit of f, with their accurate forms.
-_IDENTITIES = {
+_IDENTITIES: dict[type | Function, dict[Expr, Rule]] = {
     fn.sigmoid: {1 - _x: lambda u: fn.sigmoid(-u), 2 * _x - 1: lambda u: fn.tanh(u / 2)},
     fn.tanh: {
         1 - _x**2: lambda u: fn.cosh(u) ** -2,
@@ -52,7 +54,8 @@ class Sums:
         self.rewrite = rewriter(self._rule, self._wanted)
 
     def _wanted(self, node: Expr) -> bool:
-        return is_kind(node, fn.log) or bool(self._limited(node))
+        holds_sum = any(factor.is_Add for factor in factors(node))
+        return is_kind(node, fn.log) or (holds_sum and bool(self._limited(node)))
 
     def _rule(self, node: Expr) -> Expr:
         if is_kind(node, fn.log):
@@ -67,7 +70,7 @@ class Sums:
         return node
 
     def _kind(self, expr: Expr) -> type | Function:
-        formula = self._formula(expr)
+        formula = self._formula(own_entry(expr))
         return formula.function if isinstance(formula, Apply) else type(formula)
 
     def _limited(self, total: Expr) -> list[Expr]:
@@ -104,8 +107,10 @@ class Sums:
     def _residual(self, total: Expr) -> Expr | None:
         """`c*p - y = (c - y)*p - y*(1 - p)`: where `p` nears a target, no term cancels."""
         probabilities = [p for p in self._limited(total) if self._kind(p) in (fn.sigmoid, Softmax)]
-        inner = {argument(p, fn.sigmoid, self.definitions) for p in probabilities} - {None}
-        for p in probabilities if total.is_Add and not any(-u in inner for u in inner) else ():
+        logits = {argument(p, fn.sigmoid, self.definitions) for p in probabilities}
+        if not total.is_Add or any(u and -u in logits for u in logits):
+            return None  # it is in that form already
+        for p in probabilities:
             shared = [f for f in factors(total.args[0]) if not f.is_Number]
             shared = [f for f in shared if all(f in factors(term) for term in total.args)]
             parts = [without(term, *shared) for term in total.args]

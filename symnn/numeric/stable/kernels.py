@@ -9,12 +9,12 @@ from collections.abc import Callable
 import sympy
 from sympy import Expr
 
-from ..equations import functions as fn
-from ..equations.atoms import Constant, Placeholder
-from ..equations.binders import accesses
-from ..equations.nodes import ONE, Apply, Compare, Function, Where
-from ..equations.rewriting import Rule, is_kind, is_users, rewriter
-from ..equations.traversal import fill
+from ...equations import functions as fn
+from ...equations.atoms import Constant, Placeholder
+from ...equations.binders import accesses
+from ...equations.nodes import ONE, Apply, Compare, Function, Where
+from ...equations.rewriting import Rule, factors, is_kind, is_users, rewriter
+from ...equations.traversal import fill
 
 _u = Placeholder(0)
 erfc = Function.named("erfc", 1 - fn.erf(_u))
@@ -74,7 +74,7 @@ def in_core_functions(users_only: bool) -> Rule:
 def in_primitives() -> Rule:
     """A rewrite that replaces each function by its kernel."""
 
-    comparisons: dict[Expr, Expr] = {}
+    comparisons: dict[Expr, Expr] = {}  # what each step was, for a choice to take back
 
     def wanted(node: Expr) -> bool:
         return isinstance(node, Compare) or (isinstance(node, Apply) and node.function in KERNELS)
@@ -84,7 +84,7 @@ def in_primitives() -> Rule:
             return KERNELS[node.function](*node.arguments)
         if isinstance(node, Where):
             condition, *branches = node.args
-            condition = comparisons.get(condition, condition)
+            condition = sympy.Mul(*(comparisons.get(f, f) for f in factors(condition)))
             return _slope(condition, *branches) or Where(condition, *branches)
         if (u := _tested(node, "<")) is not None:
             # As a number this is the slope of relu, which must keep a NaN.

@@ -5,22 +5,23 @@ from functools import cache, cached_property
 import sympy
 from sympy import Expr
 
-from ..equations import functions as fn
-from ..equations.atoms import Tensor
-from ..equations.binders import LogSoftmax, LogSumExp, Softmax, accesses, free_indices
-from ..equations.nodes import Access, Compare, Where
-from ..equations.program import Program
-from ..equations.rewriting import (
+from ...equations import functions as fn
+from ...equations.atoms import Tensor
+from ...equations.binders import LogSoftmax, LogSumExp, Softmax, accesses, free_indices
+from ...equations.nodes import Access, Compare, Where
+from ...equations.program import Program
+from ...equations.rewriting import (
     REACH,
     argument,
     factors,
     is_kind,
+    own_entry,
     rewriter,
     through,
     without,
 )
-from ..equations.traversal import operands, subexpressions
-from .stable_kernels import decay, heaviside, sigmoid_slope, unsigned
+from ...equations.traversal import operands, subexpressions
+from .kernels import decay, heaviside, sigmoid_slope, unsigned
 
 _LOGARITHMS = (LogSoftmax, fn.log, fn.softplus)
 
@@ -49,10 +50,14 @@ class Products:
         return self._slope(node) if node.is_Mul else node
 
     def _wanted(self, node: Expr) -> bool:
-        return node.is_Mul and any(
-            any(_is_singular(part) or _decays(part) for part in self._factors(factor, REACH))
-            or self._is_logarithmic(factor, REACH)
-            for factor in node.args
+        if not node.is_Mul:
+            return False
+        parts = [part for factor in node.args for part in self._factors(own_entry(factor), REACH)]
+        may_overflow = len(node.args) > 2 or _has_power(node)
+        return (
+            any(map(_is_singular, parts))
+            or (may_overflow and any(map(_decays, parts)))
+            or any(self._is_logarithmic(factor, REACH) for factor in node.args)
         )
 
     def _rule(self, node: Expr) -> Expr:

@@ -5,12 +5,12 @@ from functools import reduce
 import sympy
 from sympy import Expr
 
-from ..equations import functions as fn
-from ..equations.atoms import Constant, fresh_indices
-from ..equations.binders import Binder, FirstMax, LogSoftmax, LogSumExp, Max, Softmax, Sum
-from ..equations.nodes import ONE, ZERO, Access, Apply, Compare, Where
-from ..equations.program import Program
-from ..equations.rewriting import (
+from ...equations import functions as fn
+from ...equations.atoms import Constant, fresh_indices
+from ...equations.binders import Binder, FirstMax, LogSoftmax, LogSumExp, Max, Softmax, Sum
+from ...equations.nodes import ONE, ZERO, Access, Apply, Compare, Function, Where
+from ...equations.program import Program
+from ...equations.rewriting import (
     REACH,
     argument,
     factors,
@@ -22,13 +22,14 @@ from ..equations.rewriting import (
     through,
     without,
 )
-from .stable_sums import Sums
+from .sums import Sums
 
 _LOGARITHMS = {
     fn.exp: lambda u: u,
     fn.sigmoid: lambda u: -fn.softplus(-u),
     fn.cosh: lambda u: fn.softplus(2 * u) - u - fn.log(2),
 }
+_POSITIVE: tuple[type | Function, ...]
 _POSITIVE = (*_LOGARITHMS, Softmax, Sum, Where, sympy.Add, sympy.Mul, sympy.Pow)
 
 
@@ -105,7 +106,7 @@ class Logarithms:
         return mixed if logarithm == 0 else logarithm + (mixed or fn.log(rest))
 
     def _log_of_mixture(self, total: Expr) -> Expr | None:
-        """`log(sum(y*p)) = m + log(sum(y*exp(log(p) - m)))`; `m` is the top `log(p)` with a weight."""
+        """`log(sum(y*p)) = m + log(sum(y*exp(log(p) - m)))`, for the top `m` with a weight."""
         body, indices = total.open() if isinstance(total, Sum) else (total, ())
         parts = [self._split(term, REACH) for term in terms(body)]
         if any(logarithm == 0 for logarithm, _ in parts) or not (indices or body.is_Add):

@@ -6,13 +6,13 @@
 
 from sympy import Expr
 
-from ..equations.atoms import Tensor
-from ..equations.program import Program
-from ..equations.rewriting import Rule, transparent
-from .stable_kernels import PRIMITIVES, in_core_functions, in_primitives
-from .stable_logs import Logarithms
-from .stable_products import Products
-from .stable_sums import Sums
+from ...equations.atoms import Tensor
+from ...equations.program import Program
+from ...equations.rewriting import Rule, transparent
+from .kernels import PRIMITIVES, in_core_functions, in_primitives
+from .logs import Logarithms
+from .products import Products
+from .sums import Sums
 
 __all__ = ["PRIMITIVES", "before_derivatives", "for_numbers"]
 
