@@ -133,7 +133,7 @@ class Derivatives:
             return None
         by = self._reader.value(variable)
         gradient = self._gradient(by, of_sample=False)
-        self._reader.gradient_style = "d"
+        self._reader.gradient_style = True
         if self._is_per_sample(by):
             return gradient.holding(self.error_term(gradient.node, signed=False)), end
         if self._network and self._network.averaged and not self._choices.pick("d", (True, False)):
@@ -184,6 +184,7 @@ class Derivatives:
     def _sample_loss(self) -> s.Node:
         if self._network is None or self._network.sample_loss is None:
             raise ParseError("the model's loss is not a sum over the samples.")
+        self._reader.sample_loss = True
         return self._network.sample_loss
 
     def loss(self, box: t.Scripted, found: Found) -> Quantity:
@@ -230,7 +231,7 @@ class Derivatives:
         if of_sample and not self._is_per_sample(by):
             node = call("diff", self._sample_loss(), by.node)
         elif of_sample and self._network and self._network.averaged:
-            node = s.Binary("*", BATCH_SIZE, node)
+            node, self._reader.sample_loss = s.Binary("*", BATCH_SIZE, node), True
         return Quantity(node, by.shape, by.row, upper_axes=0)
 
     def _jacobian(self, of: Quantity, by: Quantity) -> Quantity:

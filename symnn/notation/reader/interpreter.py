@@ -45,8 +45,8 @@ class Interpreter:
         self.used: list[tuple[t.Scripted, Found]] = []
         self.layer_scripts: list[t.Box | None] = []
         self.generic: set[str] = set()
-        self.gradient_style = ""
-        self.has_jacobian = False
+        self.gradient_style = False  # whether it writes dW for a gradient
+        self.has_jacobian = self.guessed_layer = self.sample_loss = False
         network = vocabulary.network
         self.algebra = Algebra(vocabulary.scope, choices, bool(network and network.with_unit))
         self.indices = Indices(vocabulary, choices, layers)

@@ -12,7 +12,7 @@ from ...equations.errors import ParseError
 from . import typeset as t
 from .choices import Convention, NoLayer, UnknownSymbol
 from .indices import AXIS, LAYER_LETTERS, SAMPLE, is_count
-from .quantities import ZERO, Quantity, call, transposed, whole_number, with_unit
+from .quantities import ZERO, Quantity, transposed, whole_number, with_unit
 from .vocabulary import CUSTOMARY, Meaning
 
 if TYPE_CHECKING:
@@ -168,10 +168,7 @@ class Lookup:
             return found
         own = set(found[0].members.values())
         if own == {s.Name(network.target or "")} and glyph == "y":
-            other_target = any(
-                not vocabulary.owns(letter) and letter in self._reader.bases for letter in "td"
-            )
-            if other_target or self._choices.follows(Y_IS_OUTPUT):
+            if self._choices.follows(Y_IS_OUTPUT):
                 return vocabulary.lookup(r"\hat y")
         layer = network.layers[0]
         letters = [vocabulary.glyphs[name] for name in (layer.pre, layer.post)]
@@ -189,19 +186,19 @@ class Lookup:
     def _at_layer(self, glyph: str, meaning: Meaning, rest: Scripts) -> Found | None:
         """The member that a layer script picks; None if no script is one."""
         shape, per_sample = self._vocabulary.shape(next(iter(meaning.members.values())))
-        several = len(meaning.members) > 1
-        for script, left, certain in self._layer_scripts(rest, len(shape), several):
+        several, weights = len(meaning.members) > 1, len(shape) > 1 and not per_sample
+        for script, left, certain in self._layer_scripts(rest, weights, several):
             written = self.layer(script)
             node = meaning.members.get(written - self.shift(of_params=not per_sample))
             if node is None and certain:
                 raise NoLayer(f"the model has no {glyph} at layer {written}.")
-            if node is not None and (certain or self._choices.pick(id(script), (True, False))):
+            if node is not None and (certain or several or self._choices.pick(id(script), (True, False))):
                 self._reader.layer_scripts.append(script if script in rest.sups else None)
                 return Found(meaning, node, left)
         return None
 
     def _layer_scripts(
-        self, rest: Scripts, rank: int, several: bool
+        self, rest: Scripts, weights: bool, several: bool
     ) -> Iterator[tuple[t.Box, Scripts, bool]]:
         """Each script that may number a layer, the other scripts, and whether it must."""
         letters = self._indices.letters
@@ -230,10 +227,10 @@ class Lookup:
         if rest.subs:
             first = rest.subs[0][0]
             alone = rest.subs == ((first,),)
-            whole_matrix = alone and rank > 1 and several and bool(t.glyphs(first))
+            whole_matrix = alone and weights and several and bool(t.glyphs(first))
             if names_layer(first) or whole_matrix:
                 yield first, rest.without_first_sub(), True
-            elif isinstance(first, t.Numeral):
+            elif isinstance(first, t.Numeral) and (len(rest.subs[0]) == 1 or not several):
                 yield first, rest.without_first_sub(), False
 
     def _any_member(self, glyph: str, meaning: Meaning, rest: Scripts) -> s.Node:
@@ -244,6 +241,7 @@ class Lookup:
             members.append(members.pop(0))
         if len(members) > 2 or (len(members) == 2 and network and len(network.layers) > 1):
             self._choices.doubt = f"it does not say which layer's {glyph} it means"
+            self._reader.guessed_layer = True
         return self._choices.pick(("member", glyph, rest.subs), members)
 
     def value(self, box: t.Scripted, found: Found) -> Quantity:
@@ -267,19 +265,22 @@ class Lookup:
             value = self.entry(value, entries, column if from_zero else None)
         else:
             value = _squeezed(value, per_sample, as_column=meaning.role == "entry")
-            as_batch = meaning.role.startswith("batch") or self._is_row(box, value, per_sample)
+            as_batch = meaning.role.startswith("batch") or self._is_batch(box, value, per_sample)
             if as_batch and not sampled and not entries:
                 value = replace(value, shape=(*value.shape, BATCH))
                 in_rows = self._choices.follows(SAMPLES_IN_ROWS) != self._vocabulary.in_rows
-                value = transposed(value) if in_rows and value.rank > 1 else value
+                value = transposed(value) if in_rows == (value.rank > 1) else value
         for sup in sups:
             value = self._reader.raised(value, sup)
         return value
 
-    def _is_row(self, box: t.Scripted, value: Quantity, per_sample: bool) -> bool:
-        """Where the model has `x @ W`, a sample's vector may be a matrix with one row."""
-        possible = self._vocabulary.in_rows and per_sample and value.rank == 1
-        return possible and self._choices.pick("vectors are rows", (False, True))
+    def _is_batch(self, box: t.Scripted, value: Quantity, per_sample: bool) -> bool:
+        """A small letter may hold all samples beside a capital that does, or as rows in `x W`."""
+        vocabulary = self._vocabulary
+        others = (meaning for glyph in self._reader.bases for meaning in vocabulary.lookup(glyph))
+        possible = vocabulary.in_rows or any(m.role.startswith("batch") for m in others)
+        possible = possible and per_sample and value.rank < 2
+        return possible and self._choices.pick("small letters are batches", (False, True))
 
     def _without_sample(
         self, box: t.Scripted, found: Found, per_sample: bool
@@ -335,8 +336,9 @@ class Lookup:
         if value.takes_unit and self._is_position(entries[0]):
             if self._indices.starts_at_zero(entries[0]):
                 value, from_zero = with_unit(value), 0
-        if (special := self._special_entry(value, entries)) is not None:
-            return special
+        initial = self._vocabulary.initial(value.node)
+        if initial is not None and entries[0] == t.Numeral("0"):  # a state before its first step
+            return self.entry(Quantity(initial, value.shape[1:]), entries[1:])
         picked, shape = [], []
         for axis, (box, size) in enumerate(zip(entries, value.own, strict=False)):
             if isinstance(box, t.Span) or box in _WHOLE_AXIS:
@@ -357,18 +359,6 @@ class Lookup:
         nodes = (meaning.members.get(None) for meaning in meanings if meaning.rank < CUSTOMARY)
         looked_up = {s.Name(tensor.name) for tensor in scope.index_inputs}
         return not isinstance(box, t.Span) and looked_up.isdisjoint(nodes)
-
-    def _special_entry(self, value: Quantity, entries: list[t.Box]) -> Quantity | None:
-        """A state before its first step, or the entry at a one-hot target's class."""
-        initial = self._vocabulary.initial(value.node)
-        if initial is not None and entries[0] == t.Numeral("0"):
-            return self.entry(Quantity(initial, value.shape[1:]), entries[1:])
-        network = self._vocabulary.network
-        if value.rank == 1 and network and t.letter_of(entries[0]) == network.target == "y":
-            if "y" not in self._indices.letters or not self._indices.letters["y"].role:
-                self._choices.doubt = "it takes the target for a class number"
-                return Quantity(call("sum", s.Binary("*", s.Name("y"), value.column)))
-        return None
 
     def _slice(self, box: t.Box, size: Expr, from_zero: bool) -> tuple[s.Node, Expr]:
         ends = (box.start, box.stop) if isinstance(box, t.Span) else (None, None)

@@ -119,6 +119,8 @@ def _command(token: Token, cursor: Cursor, depth: int) -> list[Token]:
         plain = all(t.kind not in ("REL", "COMMA") for t, level in with_depth(inside) if not level)
         operand = any(t.kind in ("GLYPH", "NUMBER") for t in inside)
         return _braced(token, inside) if plain and operand else inside
+    if text == r"\\":
+        cursor.skip("*")
     if text == r"\\" and cursor.peek() == "[":
         option = cursor.option() or []
         if not re.fullmatch(r"-?[\d. ]+(pt|em|ex|mm|cm|in)", source_text(option)):
@@ -219,7 +221,7 @@ def _joined(tokens: list[Token]) -> Iterator[Token]:
         token = cursor.take()
         if token.kind == "NUMBER":
             text = token.text
-            while cursor and _NUMBER.fullmatch(text + cursor.peek()):
+            while cursor and not token.bold and _NUMBER.fullmatch(text + cursor.peek()):
                 text += cursor.take().text
                 if len(text) > limits.NUMBER_DIGITS:
                     reason = f"a number may have at most {limits.NUMBER_DIGITS} digits."

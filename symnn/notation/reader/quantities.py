@@ -249,7 +249,7 @@ class Algebra:
             right = with_unit(right)
         elif left.takes_unit and self._scope.same_size(inner()[0] + 1, inner()[1]):
             left = with_unit(left)
-        if not self._scope.same_size(*inner()) or right.row:
+        if not self._scope.same_size(*inner()) or (right.row and right.shape != (BATCH,)):
             self._misfit(left, right)
         shape = (*left.shape[:-1], *right.shape[-1:] * (right.rank > 1))
         shape = (*right.shape[:-2], *shape) if left.rank < right.rank > 2 else shape

@@ -18,7 +18,7 @@ from .indices import SAMPLE
 from .interpreter import Interpreter
 from .lookup import Scripts
 from .network import names_in, substituted
-from .quantities import ZERO, Quantity, call, total, whole_number
+from .quantities import Quantity, call, total, whole_number
 from .standard import CONSTANTS, LEARNING_RATES, count_placeholder
 from .tokens import Token
 from .vocabulary import Vocabulary
@@ -97,12 +97,14 @@ class Context:
         if sum(letter.role == SAMPLE for letter in reader.indices.letters.values()) > 1:
             raise ParseError("an equation between different samples cannot be checked.")
         sets_number = any(not names_in(v.node) and not v.filler for v in (left, right))
+        decimals = {b for b in t.walk(pair.right) if isinstance(b, t.Numeral) and "." in b.text}
+        sets_number |= len(decimals) > 2 and reader.variable is None
         if not names_in(left.node) and not names_in(right.node):
             raise Unrelated("it holds none of the model's values.")
-        nodes = [left.column, right.column]
+        nodes = [_at_class(reader, side.column) for side in (left, right)]
         for box in (box for box in pair.conditions if _restricts(reader, box)):
             if isinstance(test := _truth(reader, box), Quantity):
-                nodes = [call("where", test.node, node, ZERO) for node in nodes]
+                nodes = [s.Binary("*", test.node, node) for node in nodes]
                 sets_number = False
         sides = tuple(finished(reader, node) for node in nodes)
         return Reading(s.Statement(sides), reader, sets_number)
@@ -126,6 +128,17 @@ def parse_side(vocabulary: Vocabulary, tokens: list[Token]) -> t.Box:
         return bool(known) and not (len(word) < 4 and all(map(vocabulary.owns, word)))
 
     return t.parse(tokens, is_word)
+
+
+def _at_class(reader: Interpreter, node: s.Node) -> s.Node:
+    """A side with the target as a subscript, as in -log p_y, where the model's target is one-hot."""
+    network = reader.vocabulary.network
+    letter = reader.indices.letters.get("y")
+    if network is None or network.target != "y" or letter is None or letter.name not in names_in(node):
+        return node
+    reader.choices.doubt = "it takes the target for the number of a class"
+    index = s.Name(letter.name)
+    return call("sum", s.Binary("*", s.Subscript(s.Name("y"), (index,)), node), index)
 
 
 def _truth(reader: Interpreter, box: t.Box) -> bool | Quantity:

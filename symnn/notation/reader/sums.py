@@ -11,7 +11,7 @@ from . import limits
 from . import typeset as t
 from .choices import LayerLetter, NoLayer
 from .indices import AXIS, SAMPLE, Letter, arithmetic
-from .quantities import ZERO, Quantity, call, total, whole_number
+from .quantities import Quantity, call, total, whole_number
 
 if TYPE_CHECKING:
     from .interpreter import Interpreter
@@ -80,6 +80,13 @@ def _unbound(box: t.Box) -> set[str]:
     used = {g for part in scripted for script in part.subs + part.sups for g in t.glyphs(script)}
     sums = (part for part in scripted if t.name_of(part) in (SUM, PRODUCT, r"\max"))
     return used - {letter for part in sums for letter in Limits.of(part).letters}
+
+
+def _only_if(test: s.Node, term: s.Node, name: str) -> s.Node:
+    """A term that leaves a sum, `max` or `min` as it is where `test` fails."""
+    if name == "sum":
+        return s.Binary("*", test, term)
+    return call("where", test, term, s.Name("inf") if name == "min" else s.Neg(s.Name("inf")))
 
 
 class Sums:
@@ -159,8 +166,7 @@ class Sums:
             value = reader.value(body)
             reader.in_sample_sum = was_inside
             for condition in conditions:
-                filler = {"sum": ZERO, "max": s.Neg(s.Name("inf")), "min": s.Name("inf")}[name]
-                value = value.holding(call("where", reader.value(condition).node, value.node, filler))
+                value = value.holding(_only_if(reader.value(condition).node, value.node, name))
         others = indices.samples - set(found.letters)
         indices.samples = outside | others
         for letter in reversed(letters):

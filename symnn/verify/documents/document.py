@@ -8,6 +8,7 @@ from ...equations.system import System
 from ...notation.reader import typeset as t
 from ...notation.reader.choices import Convention, UnknownSymbol, Unrelated
 from ...notation.reader.derivatives import NABLA, PARTIAL
+from ...notation.reader.lookup import Y_IS_OUTPUT
 from ...notation.reader.readings import Context, Reading
 from ...notation.reader.vocabulary import Meaning, Vocabulary
 from ..result import Result, combined
@@ -32,7 +33,7 @@ class Document:
 
     def report(self) -> Report:
         """A finding for every equation."""
-        best = self._read({})
+        best = self._read({Y_IS_OUTPUT.topic: Y_IS_OUTPUT} if self._has_other_target() else {})
         for _ in range(HABITS):
             if (better := self._improved(best)) is None:
                 break
@@ -40,6 +41,16 @@ class Document:
         used = {f.meaning for entry in best.entries for r in entry.readers for _, f in r.used}
         findings = [self._placed(self._finding(entry, used)) for entry in best.entries]
         return Report(findings, [habit.note for habit in best.adopted.values()])
+
+    def _has_other_target(self) -> bool:
+        """Whether the model's target is y, while the document has y - t or y - d."""
+        network = self._vocabulary.network
+        letters = [letter for letter in "td" if not self._vocabulary.owns(letter)]
+        trees = (side.tree for link in self._links for side in (link.first, link.right))
+        parts = (part for tree in trees if isinstance(tree, t.Box) for part in t.walk(tree))
+        pairs = ({*map(t.name_of, part.terms)} for part in parts if isinstance(part, t.Terms))
+        found = any(pair == {"y", letter} for pair in pairs for letter in letters)
+        return found and network is not None and network.target == "y"
 
     def _read(self, adopted: dict[str, Convention]) -> Pass:
         return Pass(self._vocabulary, self._judge, adopted).read(self._links)

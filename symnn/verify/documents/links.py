@@ -1,5 +1,6 @@
 """Cuts a document's formulas into links: one side of a chain, to be held against an earlier one."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from ...notation.reader.tokens import Token, source_text
 from ...notation.reader.vocabulary import Vocabulary
 
 LINKS = 10_000  # in one file
+_SHORT = 30  # tokens in such a condition
 _NEAR = 4  # lines between a condition in the prose and the equation that it may be meant for
 
 
@@ -56,17 +58,28 @@ def links_of(vocabulary: Vocabulary, formulas: list[list[Token]]) -> list[Link]:
             continue
         near = [
             condition
-            for other in (place - 1, place + 1)
-            if 0 <= other < len(cut) and not isinstance(neighbour := cut[other], SymnnError)
+            for step in (-1, 1)
+            if _is_meant_for(formulas, place + step, -step)
+            and not isinstance(neighbour := cut[place + step], SymnnError)
             for condition in neighbour[1]
-            if tokens[0].line - _NEAR <= condition[0].line <= tokens[-1].line + _NEAR
-            and len(formulas[other]) < 30
         ]
         for equation in found[0]:
             links += _chain(vocabulary, equation, tokens, _trees(vocabulary, near))
         if len(links) > LINKS:
             raise LimitError(f"a file may have at most {LINKS:,} equations.", tokens[0].line)
     return links
+
+
+def _is_meant_for(formulas: list[list[Token]], place: int, step: int) -> bool:
+    """Whether the formula at `place` is short, and nearer to the next on this side than the other."""
+
+    def gap(other: int) -> float:
+        first, second = sorted((place, other))
+        inside = 0 <= first and second < len(formulas)
+        return formulas[second][0].line - formulas[first][-1].line if inside else math.inf
+
+    near = gap(place + step) <= min(_NEAR, gap(place - step))
+    return near and len(formulas[place]) <= _SHORT
 
 
 def _cut(tokens: list[Token]) -> tuple[list[layout.Equation], list[list[Token]]] | SymnnError:

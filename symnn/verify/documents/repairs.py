@@ -19,6 +19,7 @@ _BRACKETS = {"(": "({})", "[": "[{}]"}
 
 def readable(result: Result) -> Result:
     """`result`, with the variable of an identity between functions called u."""
+    result = replace(result, message=result.message.replace(VARIABLE.id, "u"))
     if result.repair is None:
         return result
     sides = (substituted(side, {VARIABLE: s.Name("u")}) for side in result.repair.sides)
@@ -29,12 +30,18 @@ def repaired(vocabulary: Vocabulary, link: Link, reading: Reading, repair: s.Sta
     """The LaTeX of `repair`. A left side that needs no change stays as it was typed."""
     reader, sides = reading.reader, list(repair.sides)
     same_left = sides[0] == reading.statement.sides[0] and reader.sides[0] is link.first.tree
-    if same_left and all(isinstance(side, s.Call) and side.name == "where" for side in sides):
-        if len({side.args[::2] for side in sides if isinstance(side, s.Call)}) == 1:
-            sides = [side.args[1] for side in sides if isinstance(side, s.Call)]
+    same_left &= not reader.learning_rate
+    match sides:  # a condition beside the equation stays there
+        case [s.Binary("*", s.Comparison() as test, left), s.Binary("*", again, right)]:
+            sides = [left, right] if same_left and test == again else sides
     symbols, gradients = _letters(vocabulary, reader)
-    sides, gradients = _with_error_terms(reader, sides, gradients, start=int(same_left))
-    printer = Printer(vocabulary.system, symbols, gradients, scope=vocabulary.scope.copy())
+    verbatim = {}
+    if reader.gradient_style:
+        namer = Printer(vocabulary.system, symbols)
+        verbatim = {f"grad({name})": f"d{namer.entry(name)}" for name in namer.scope.tensors}
+    sides = _in_error_terms(reader, sides, gradients)
+    scope = vocabulary.scope.copy()
+    printer = Printer(vocabulary.system, symbols, gradients, verbatim=verbatim, scope=scope)
     printed = printer.sides(s.Statement(tuple(sides)))
     return " = ".join([link.first.text if same_left else printed[0], *printed[1:]])
 
@@ -75,7 +82,7 @@ def _letters(vocabulary: Vocabulary, reader: Interpreter) -> tuple[dict[str, str
                 shared = isinstance(node, s.Name) and not vocabulary.shape(node)[1]
                 script += _layer_script(reader, layer + reader.lookup.shift(of_params=shared))
             match node:
-                case s.Name(name) if name:
+                case s.Name(name) if name and not (meaning.role == "loss" and reader.sample_loss):
                     is_source = layer is not None and name not in vocabulary.numbers
                     if not is_source or meaning.line or reader.indices.layers:
                         symbols[name] = glyph_latex(glyph) + script
@@ -86,17 +93,17 @@ def _letters(vocabulary: Vocabulary, reader: Interpreter) -> tuple[dict[str, str
     return symbols, gradients
 
 
-def _with_error_terms(
-    reader: Interpreter, sides: list[s.Node], gradients: dict[str, str], start: int
-) -> tuple[list[s.Node], dict[str, str]]:
-    """Where delta is N times the gradient, or minus it, only those multiples are printed as delta."""
-    if not any(found.meaning.rank > OWN and found.meaning.role == "error" for _, found in reader.used):
-        return sides, gradients
-    terms = {
-        reader.derivatives.error_term(plain, signed=True): plain
-        for plain in (s.Call("grad", (s.Name(name),)) for name in gradients)
-    }
-    hidden = [substituted(side, dict.fromkeys(terms, BATCH_SIZE)) for side in sides[start:]]
-    if any(part in terms.values() for side in hidden for part in s.walk(side)):
-        return sides, {}
-    return [substituted(side, dict(terms)) for side in sides], gradients
+def _in_error_terms(
+    reader: Interpreter, sides: list[s.Node], gradients: dict[str, str]
+) -> list[s.Node]:
+    """Where the line's delta or dz is N times the gradient, or minus it, that is what prints so."""
+    customary = any(f.meaning.rank > OWN and f.meaning.role == "error" for _, f in reader.used)
+    tensors = reader.vocabulary.scope.tensors
+    names = [name for name in tensors if tensors[name].per_sample] if reader.gradient_style else []
+    changes: dict[s.Node, s.Node] = {}
+    for name in names or [*gradients] * customary:
+        plain = s.Call("grad", (s.Name(name),))
+        term = reader.derivatives.error_term(plain, signed=not names)
+        inverse = s.Binary("/", plain, BATCH_SIZE) if BATCH_SIZE in s.walk(term) else plain
+        changes |= {plain: s.Neg(inverse) if isinstance(term, s.Neg) else inverse, term: plain}
+    return [substituted(side, changes) for side in sides]

@@ -10,6 +10,7 @@ from ...notation.reader.network import ARGUMENT, names_in
 from ...notation.reader.readings import Context, Pair, Reading
 from ...notation.reader.vocabulary import VARIABLE, Vocabulary
 from ..checker import Checker
+from ..claims import is_derivative
 from ..result import Result
 
 TRIED_READINGS = 16  # of one equation at one layer, among those whose shapes fit
@@ -94,6 +95,9 @@ class Judge:
                     errors.append(error)
                 if len(fitting) + len(errors) == TRIED_READINGS:
                     break
+        if len(fitting) == 1 and (only := next(iter(fitting.values()))).reader.guessed_layer:
+            if is_derivative(only.statement.sides[0]):  # the shapes have settled the layers
+                only.reader.choices.doubt = ""
         likeliest = next(iter(fitting.values()), None if errors else misfit)
         if likeliest is None:
             raise errors[0]
