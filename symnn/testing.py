@@ -79,7 +79,7 @@ def _fault(
     cases: list[Case],
 ) -> str | None:
     compiled = compile_system(system, "numpy", wrt)
-    signature = _signature(system, compiled._interface, what)
+    signature = _signature(system, compiled.interface, what)
     candidate = Candidate(function, signature)
     if what == "grad" and cases:
         # Gradients by inputs that come back unasked are checked too.

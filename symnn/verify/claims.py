@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from sympy import Expr
 
+from ..calculus.resolve import resolved
 from ..equations import syntax as s
 from ..equations.atoms import SAMPLE, Index, Tensor
 from ..equations.binders import Sum, free_indices
@@ -12,7 +14,7 @@ from ..equations.definitions import StateIsPerSample, add_definition
 from ..equations.errors import ShapeError
 from ..equations.lowering import brief, lower_claim
 from ..equations.nodes import Partial
-from ..equations.program import needed
+from ..equations.program import Program, needed, pruned
 from ..equations.scope import Scope
 from ..equations.sizes import shape_text
 from ..equations.traversal import tensors
@@ -75,6 +77,7 @@ def read_claim(scope: Scope, anchor: s.Node, side: s.Node) -> Claim:
     """Lowers `anchor = side`. A scalar may stand for an array of equal entries."""
     scope = scope.copy()
     lowered = lower_claim(scope, [anchor, side])
+    _work_out_inner_derivatives(scope)
     first, second = lowered.values
     if first.indices and second.indices:
         pairs = zip(first.shape, second.shape, strict=False)
@@ -91,6 +94,25 @@ def read_claim(scope: Scope, anchor: s.Node, side: s.Node) -> Claim:
         )
     sample = [SAMPLE] if SAMPLE in free_indices(left) | free_indices(right) else []
     return Claim(scope, (*sample, *lowered.free, *own), left, right, summed)
+
+
+def _work_out_inner_derivatives(scope: Scope) -> None:
+    """Puts the steps of a model's `diff` in its place, if a claim takes the gradient of one.
+
+    Only then does the loss read `diff(y, z)` on its way to `diff(y, x)`.
+    """
+    program = scope.program
+    by = (body.args[1].tensor for body in program.values() if isinstance(body, Partial))
+    inner = {tensor for tensor in by if isinstance(program.get(tensor), Partial)}
+    if inner and scope.objective is not None:
+        model = pruned(program, [scope.objective])
+        if not inner <= model.keys():
+            program.update(_worked_out(tuple(model.items())))
+
+
+@lru_cache(maxsize=8)
+def _worked_out(equations: tuple[tuple[Tensor, Expr], ...]) -> Program:
+    return resolved(dict(equations), keep_primes=True)
 
 
 def is_total(scope: Scope, expr: Expr) -> bool:

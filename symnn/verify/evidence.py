@@ -172,7 +172,7 @@ class Trial:
     def _for_branches(self) -> Iterator[tuple[int, Style]]:
         """Points that scale one tensor behind a one-sided comparison, while there is one."""
         scales = [t * k for t in self._thresholds() for k in (0.7, 2)] if self._one_sided() else []
-        for rest in (1, 0.1, 0.001):
+        for rest, sign in ((1, 0), (0.1, -1), (0.1, 1), (0.001, 0)):
             for seed, scale in enumerate([*scales, 12, 40, 120, 400, 0.01, 1e-4, 1e4]):
                 sources = [
                     nearest_given(self.plan.program, tensors(expr))[:2]
@@ -180,7 +180,7 @@ class Trial:
                 ]
                 for source in sorted({t for near in sources for t in near}, key=str)[:4]:
                     if self._one_sided() and (rest == 1 or scale > 1):
-                        yield seed, Style(rest, rest, focus=(source, scale))
+                        yield seed, Style(rest, rest, sign, focus=(source, scale))
                 if self._one_sided() and rest == 1:
                     yield seed, Style(scale)
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from ..equations.atoms import BATCH
 from .cases import Case
-
 from .precise import Array
 from .result import array_text
 from .shrinking import declared_text

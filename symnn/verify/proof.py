@@ -26,7 +26,7 @@ from .facts import Facts
 from .normal_form import Normaliser
 from .summation import solved
 
-BUDGET = 150_000  # about a second
+_BUDGET = 60_000  # about a second
 
 
 class Prover:
@@ -43,11 +43,11 @@ class Prover:
         named = [tensor for tensor in scope.tensors.values() if tensor not in scope.index_inputs]
         return forward | gradients(forward, scope.objective, named, scope)
 
-    def proves(self, claim: Claim) -> bool:
+    def proves(self, claim: Claim, effort: float = 1) -> bool:
         """Whether both sides reduce to one form within the budget."""
         sizes = {index: fresh_index(claim.scope.resolved(index.size)) for index in claim.indices}
         try:
-            ring = Normaliser(Facts(claim.scope, self.assumptions), BUDGET)
+            ring = Normaliser(Facts(claim.scope, self.assumptions), int(_BUDGET * effort))
             left, right = (ring.normal(substitute(e, sizes)) for e in (claim.left, claim.right))
             gap = p.add(left, p.scale(right, -1))
             return not gap or _vanishes(ring, gap, self._program(claim))

@@ -48,22 +48,21 @@ class Reference:
     def lines(self, anchor: s.Node, scope: Scope) -> Iterator[s.Statement]:
         """Statements that give a formula for `anchor`, or for the array that it is part of."""
         letters = _letters(anchor)
-        forms = ("index", "matrix") if letters else ("matrix",)
         with suppress(SymnnError):
-            for left, right in (self._derived(core(anchor), form).sides for form in forms):
+            forms = ("index", "matrix") if letters else ("matrix",)
+            derived = [self._derived(core(anchor), form) for form in forms]
+            for left, right in (line.sides for line in derived):
                 own = _letters(left)
                 if left == anchor or (own and len(own) == len(letters)):
-                    taken = dict(zip(own, letters, strict=True))
-                    freed = zip(
-                        (n for n in letters if n not in own),
-                        (n for n in own if n not in letters),
-                        strict=True,
+                    freed = (
+                        [n for n in a if n not in b] for a, b in ((letters, own), (own, letters))
                     )
-                    yield s.Statement((anchor, renamed(right, taken | dict(freed))))
-                elif not own and not letters:
-                    whole = next(place for place in places(anchor, True) if place.node == left)
-                    yield s.Statement((anchor, whole.put(right)))
-                yield s.Statement((left, right))
+                    names = dict(zip(own, letters, strict=True)) | dict(zip(*freed, strict=True))
+                    yield s.Statement((anchor, renamed(right, names)))
+                for place in places(anchor, True) if not own and left != anchor else ():
+                    if place.node == left:
+                        yield s.Statement((anchor, place.put(right)))
+            yield from derived
         with suppress(SymnnError):
             yield from _written_out(anchor, scope)
 

@@ -90,7 +90,8 @@ class Subject:
             evidence = self.evidence(link, effort=0)[1]
             # A number in the claim may be made of sizes in a way that no reading has guessed.
             doubtful = self.shrinker is not None and self.shrinker.has_large_numbers(link)
-            proved = (evidence.failure is None or doubtful) and self.prover.proves(claim)
+            effort = 1 if evidence.failure is None else 0.1 if doubtful else 0
+            proved = bool(effort) and self.prover.proves(claim, effort)
             if evidence.failure is None:
                 evidence = self.evidence(link, effort=0.3 if proved else 1)[1]
         except (LimitError, ModelError) as error:
