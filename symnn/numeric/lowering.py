@@ -9,6 +9,7 @@ from sympy import Expr
 
 from ..equations.atoms import Constant, Index, Tensor, fresh_index
 from ..equations.binders import Binder, Det, Sum, substitute
+from ..equations.errors import ModelError
 from ..equations.functions import absolute, log, monomial_factor
 from ..equations.nodes import ZERO, Access, Apply, Compare, Delta, Inside, Where
 from ..equations.program import Block, Program, blocks, readers, time_index
@@ -121,17 +122,11 @@ class Lowerer:
         """Whether `expr` is computed before the surrounding loop."""
         return False
 
-    def hoisted(self, expr: Expr) -> Term:
-        """What the surrounding loop sees of `expr`."""
-        raise NotImplementedError
-
     def lower(self, expr: Expr) -> Term:
         """The entries of `expr`."""
         if expr not in self.known:
-            if (value := plain_number(expr)) is not None:
-                self.known[expr] = self.terms.number(value)
-            else:
-                self.known[expr] = self.hoisted(expr) if self.is_hoisted(expr) else self._new(expr)
+            value = plain_number(expr)
+            self.known[expr] = self._new(expr) if value is None else self.terms.number(value)
         return self.known[expr]
 
     def access(self, access: Access, fill: Expr = ZERO) -> Term:
@@ -246,7 +241,9 @@ class Recurrence(Lowerer):
     def is_hoisted(self, expr: Expr) -> bool:
         return not any(tensor in self.block.tensors for tensor in tensors(expr))
 
-    def hoisted(self, expr: Expr) -> Term:
+    def _new(self, expr: Expr) -> Term:
+        if not self.is_hoisted(expr):
+            return super()._new(expr)
         self.outer.guarded = True
         term = self.outer.lower(expr)
         if self.time not in term.indices:
@@ -259,7 +256,13 @@ class Recurrence(Lowerer):
     def access(self, access: Access, fill: Expr = ZERO) -> Term:
         tensor = access.tensor
         at = dict(zip(tensor.indices, access.subscripts, strict=True))
-        lag = abs(int(at[time_index(tensor)] - self.time))
+        shift = at[time_index(tensor)] - self.time
+        if not shift.is_Integer:
+            raise ModelError(
+                f"{tensor.name} cannot be computed step by step, as a recurrence reads its state"
+                " with the step on another axis too. Use the step as the state's first index only."
+            )
+        lag = abs(int(shift))
         if not lag:
             return read(self, self.arrays[tensor], at)
         indices = _step_indices(tensor)

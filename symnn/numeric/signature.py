@@ -73,12 +73,13 @@ class Sizes:
             self.known[name] = value
             return (self.of(size) or 0) - length
 
-        low, high = (length, length) if size == name else (1, LARGEST_SIZE)
-        rising = gap(high) >= gap(low)
+        low = high = length if size == name else 1
+        start = gap(low)
+        while 0 < start * gap(high) <= start**2 and high < LARGEST_SIZE:
+            high *= 2
         while low < high:
             middle = (low + high) // 2
-            short = gap(middle) < 0 if rising else gap(middle) > 0
-            low, high = (middle + 1, high) if short else (low, middle)
+            low, high = (middle + 1, high) if start * gap(middle) > 0 else (low, middle)
         if gap(low):
             del self.known[name]
             return False

@@ -30,7 +30,7 @@ def lower_sum(lowerer: "Lowerer", body: Expr, bound: Indices) -> Term:
     if not bound or body == ZERO:
         return lowerer.lower(body)
     if lowerer.is_hoisted(body):
-        return lowerer.hoisted(Sum.over(body, bound))
+        return lowerer.lower(Sum.over(body, bound))
     factors, bound = _factors(lowerer, body, bound)
     inside = [factor for factor in factors if not free_indices(factor).isdisjoint(bound)]
     outside = sympy.Mul(*(factor for factor in factors if free_indices(factor).isdisjoint(bound)))

@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import symnn
 from symnn.compiling import compile_system
+from symnn.numeric.evaluation import checked, evaluate
 
 RNG = np.random.default_rng(2)
 
@@ -108,3 +109,11 @@ print(loss, *gradients["\\u03b8"])
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
     )
     assert (run.stderr, run.stdout.split()) == ("", ["80.0", "8.0", "16.0"])
+
+
+def test_equations_can_be_evaluated_once(model):
+    params, (x, y) = model.init(), data(1)
+    given, sizes = checked(model.system, {**params, "x": x[0].tolist(), "y": int(y[0])})
+    (p,) = evaluate(model.system.program, given, [model.system.output], sizes)
+    np.testing.assert_allclose(p, reference(params, x, y)[0])
+    np.testing.assert_array_equal(given[model.system.tensor("y")], np.eye(4)[y])
