@@ -200,7 +200,7 @@ class Functions:
         for place, (slot, array) in enumerate(zip(slots, arrays, strict=True)):
             if slot.indexes or found.labelled[place]:
                 ends = [found.sizes.of(size) for size in slot.indexes or slot.shape[-1:]]
-                count = min((end for end in ends if end is not None), default=1 << 62)
+                count = min((end for end in ends if end is not None), default=2**31 - 1)
                 count += found.labelled[place] and slot.labels == "rank"
                 floats = library.kind(array) == "f"
                 steps.append((place, partial(positions, library, slot, count, floats)))

@@ -56,11 +56,18 @@ def erf(a: Array, out: Array = None) -> Array:
 
 
 def erfc(a: Array, out: Array = None) -> Array:
-    if a.dtype != np.float32 or a.size < MANY:
-        from scipy import special
+    if a.dtype == np.float32 and a.size >= MANY:
+        return _fitted_erfc(a, out)
+    from scipy import special
 
-        return special.erfc(a, out=out)
-    size = np.abs(a)  # SciPy's loop is five times slower than these passes
+    if (far := a > 26).any():  # SciPy flushes subnormal results, which gelu's slope multiplies up
+        return np.where(far, special.erfcx(a) * np.exp(-a * a), special.erfc(a))
+    return special.erfc(a, out=out)
+
+
+def _fitted_erfc(a: Array, out: Array) -> Array:
+    """These passes are several times quicker than SciPy's one."""
+    size = np.abs(a)
     t = 2 / (2 + size)
     tail = ERFC_FIT[0] * t
     for coefficient in ERFC_FIT[1:]:

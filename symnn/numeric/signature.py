@@ -287,9 +287,12 @@ class Arrays:
 def positions(library: Arrays, slot: Slot, count: int, floats: bool, array: Any) -> Any:
     """An array of labels or indices as integers, which must run from 0 to `count - 1`."""
     ends = library.extremes(array)
-    if ends is None or (0 <= ends[0] and ends[1] < count):
+    if ends is None:  # under jit nothing can be raised: a bad entry becomes -1, and results NaN
         whole = library.integers(array)
-        if ends is None or not floats or (whole == array).all():
+        return (whole + 1) * ((whole == array) & (whole >= 0) & (whole < count)) - 1
+    if 0 <= ends[0] and ends[1] < count:
+        whole = library.integers(array)
+        if not floats or (whole == array).all():
             return whole
     low, high = map(float, ends)
     what = "indices" if slot.indexes else "labels"

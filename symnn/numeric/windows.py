@@ -119,7 +119,8 @@ def gather(a: Array, positions: Sequence[Array]) -> Array:
 def scatter_add(values: Array, positions: Sequence[Array], shape: Axes) -> Array:
     """The adjoint of `gather`, for first axes of this `shape`. Values outside are dropped."""
     count = math.prod(shape)
-    rows, valid = 0, True
+    rows: Array = 0
+    valid = True
     for position, size in zip(positions, shape, strict=True):
         rows, valid = rows * size + position, valid & (position >= 0) & (position < size)
     rest = values.shape[np.ndim(rows) :]

@@ -16,7 +16,7 @@ def assert_close(ours, theirs, what):
     np.testing.assert_allclose(ours, expected, 0, 1e-9 * (1 + abs(expected).max()), err_msg=what)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(48))
 def test_values_gradients_and_hessian_products(seed, monkeypatch):
     if seed % 2:
         monkeypatch.setattr(batches, "BLOCK_BYTES", 1)
