@@ -13,7 +13,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declares the command's arguments."""
     parser.add_argument("model", metavar="MODEL.toml", help="the model file")
     parser.add_argument(
-        "files", metavar="FILE", nargs="+", help="claims (.txt), or a .tex, .md, .rst or .ipynb file"
+        "files",
+        metavar="FILE",
+        nargs="+",
+        help="claims (.txt), or a .tex, .md, .rst or .ipynb file",
     )
     parser.add_argument("--json", action="store_true", help="print every finding as JSON")
     parser.add_argument(

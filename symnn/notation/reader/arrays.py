@@ -102,8 +102,10 @@ def _by_pattern(reader: "Interpreter", grid: Grid) -> Quantity | None:
         return None
     if any(isinstance(part, t.Glyph) and part.bold for part in t.walk(cells[0])):
         return None
-    return with_unit(value) if value.takes_unit and (unit or "0" in _numerals(cells[0])[:1]) else (
-        None if unit else value
+    return (
+        with_unit(value)
+        if value.takes_unit and (unit or "0" in _numerals(cells[0])[:1])
+        else (None if unit else value)
     )
 
 

@@ -28,7 +28,9 @@ def symbol_members(context: Context, left: t.Scripted, right: t.Box) -> list[Mem
     """The values that `left = right` gives to a new symbol."""
 
     def at(layers: dict[str, int]) -> Member:
-        found = list(context.interpretations([left, right], layers, lambda r: _member(r, left, right)))
+        found = list(
+            context.interpretations([left, right], layers, lambda r: _member(r, left, right))
+        )
         return next((member for member in found if member is not None), None) or _ill_shaped()
 
     try:

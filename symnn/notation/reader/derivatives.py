@@ -53,7 +53,11 @@ def _inside(node: s.Node, name: str) -> s.Node:
     """`name(W)[j, i]` for `W[j, i]`."""
     if isinstance(node, s.Subscript):
         return replace(node, base=_inside(node.base, name))
-    return s.Transpose(_inside(node.operand, name)) if isinstance(node, s.Transpose) else call(name, node)
+    return (
+        s.Transpose(_inside(node.operand, name))
+        if isinstance(node, s.Transpose)
+        else call(name, node)
+    )
 
 
 class Derivatives:
@@ -162,11 +166,15 @@ class Derivatives:
         self._reader.used.append((box, found))
         marks = [piece for run in found.rest.subs for piece in run]
         marks += [sup.inside for sup in found.rest.sups if isinstance(sup, t.Group)]
-        letters = [text for text in map(t.letter_of, marks) if len(text) == 1 and not is_count(text)]
+        letters = [
+            text for text in map(t.letter_of, marks) if len(text) == 1 and not is_count(text)
+        ]
         if len(marks) > len(letters) or letters[1:]:
             if any(isinstance(mark, t.Numeral) for mark in marks):
                 raise UnknownSymbol(f"{t.name_of(box)} with this script is not the model's loss.")
-            self._choices.doubt = f"{t.name_of(box)} with this script may be only a part of the loss"
+            self._choices.doubt = (
+                f"{t.name_of(box)} with this script may be only a part of the loss"
+            )
         elif letters:
             self._reader.indices.claim(letters[0], SAMPLE)
             return True
@@ -238,7 +246,9 @@ class Derivatives:
         name = self._variable(by)
         if BATCH in (*of.shape, *by.shape):
             raise ParseError("a Jacobian of a whole batch cannot be checked.")
-        value = Quantity(call("diff", of.column, by.column), (*of.shape, *by.shape), upper_axes=of.rank)
+        value = Quantity(
+            call("diff", of.column, by.column), (*of.shape, *by.shape), upper_axes=of.rank
+        )
         if not of.shape or not by.shape:
             return value
         self._reader.has_jacobian = True

@@ -24,14 +24,20 @@ _ALIASES = {
     **{"ln": "log", "sgn": "sign", "swish": "silu", "lrelu": "leaky_relu", "lse": "logsumexp"},
     **{"trace": "tr", "average": "mean", "avg": "mean", "phi": "normal_cdf", "vec": "flatten"},
 }
-_ALONG = {f"{line}{name}": (name, axis) for name in REDUCTIONS for line, axis in (("row", -1), ("col", -2))}
+_ALONG = {
+    f"{line}{name}": (name, axis)
+    for name in REDUCTIONS
+    for line, axis in (("row", -1), ("col", -2))
+}
 _FORMULAS = {
     "sech": "1 / cosh(u)",
     "logit": "log(u / (1 - u))",
     **dict.fromkeys(("step", "heaviside"), "(u > 0)"),
     **dict.fromkeys(("id", "identity"), "u"),
 }
-_BUILT_IN = {name.replace("_", ""): name for name in (*NAMES, *_ALONG, *_FORMULAS, "var")} | _ALIASES
+_BUILT_IN = {
+    name.replace("_", ""): name for name in (*NAMES, *_ALONG, *_FORMULAS, "var")
+} | _ALIASES
 SIGMA = r"\sigma"
 GENERIC = ("f", "g", "h", r"\phi", r"\psi", SIGMA)
 
@@ -95,7 +101,9 @@ class Functions:
             value = self._of_matrix(name, arguments)
         else:
             value, scripts = self._elementwise(head, scripts, arguments)
-        value = reader.scripted(value, t.Scripted(head, tuple(map(t.product, scripts.subs)), scripts.sups))
+        value = reader.scripted(
+            value, t.Scripted(head, tuple(map(t.product, scripts.subs)), scripts.sups)
+        )
         return reader.scripted(value, after), end
 
     def _bare_argument(self, parts: tuple[t.Box, ...], place: int) -> tuple[Quantity, int]:
@@ -140,13 +148,17 @@ class Functions:
             plain = isinstance(formula, s.Call) and formula.args[0] == ARGUMENT
             if not (plain and isinstance(formula, s.Call) and formula.name not in REDUCTIONS):
                 own = substituted(formula, {ARGUMENT: s.Name("u")})
-                formula = call(self._vocabulary.helper("f", (s.Name("u"),), own, function=True), ARGUMENT)
+                formula = call(
+                    self._vocabulary.helper("f", (s.Name("u"),), own, function=True), ARGUMENT
+                )
             formula = s.Call(formula.name + "'" * primes, formula.args)
         value = argument.holding(substituted(formula, {ARGUMENT: argument.node}))
         layer = self._layer_at(argument.node)
         network = self._vocabulary.network
         takes_unit = bool(layer and network and layer.post in network.with_unit and not primes)
-        return Quantity(value.node, value.shape, value.row, takes_unit=takes_unit and value.rank > 0)
+        return Quantity(
+            value.node, value.shape, value.row, takes_unit=takes_unit and value.rank > 0
+        )
 
     def _layer_at(self, node: s.Node) -> Layer | None:
         """The layer whose pre-activation `node` is, or is an entry of."""
@@ -167,7 +179,9 @@ class Functions:
                     options, scripts = list(functions), rest
         if name := built_in(glyph):
             if name in _FORMULAS:
-                return substituted(parse_expression(_FORMULAS[name]), {s.Name("u"): ARGUMENT}), scripts
+                return substituted(
+                    parse_expression(_FORMULAS[name]), {s.Name("u"): ARGUMENT}
+                ), scripts
             if name not in (*FUNCTIONS, "sqrt"):
                 raise ParseError(f"{glyph} cannot be read with these arguments.")
             # Its parameter may be left to the model: LeakyReLU(z) for leaky_relu(z, 0.2).
@@ -204,7 +218,11 @@ class Functions:
                 raise NoLayer(f"the model has no activation at layer {wanted}.")
             found = [layers[numbers.index(wanted)].activation]
             in_sups = marks[0] in scripts.sups
-            scripts = scripts.without_sup(scripts.sups.index(marks[0])) if in_sups else scripts.without_first_sub()
+            scripts = (
+                scripts.without_sup(scripts.sups.index(marks[0]))
+                if in_sups
+                else scripts.without_first_sub()
+            )
         elif layer := self._layer_at(argument.node):
             found = [layer.activation]
         elif len(found) > 1:
@@ -224,7 +242,11 @@ class Functions:
         if primes:
             raise NoLayer(f"{name} has no derivative entry by entry.")
         marks = [piece for run in scripts.subs for piece in run]
-        axes = [int(box.text) - 1 for box in marks if isinstance(box, t.Numeral) and box.text.isdecimal()]
+        axes = [
+            int(box.text) - 1
+            for box in marks
+            if isinstance(box, t.Numeral) and box.text.isdecimal()
+        ]
         if any(axis not in range(value.rank) for axis in axes):
             raise ParseError(f"{name} is given an axis that its argument lacks.")
         rest = Scripts((), scripts.sups) if axes else scripts
@@ -251,7 +273,9 @@ class Functions:
         reduced = total(value, axes, name)
         if reduced.rank > 1:  # it goes on to meet the whole array
             kept = [size**0 if axis in axes else size for axis, size in enumerate(value.shape)]
-            if isinstance(node := reduced.node, s.Call) and self._choices.pick("keep axes", (False, True)):
+            if isinstance(node := reduced.node, s.Call) and self._choices.pick(
+                "keep axes", (False, True)
+            ):
                 keywords = (*node.keywords, s.Keyword("keepdims", s.Name("True")))
                 reduced = Quantity(s.Call(node.name, node.args, keywords), tuple(kept))
         return reduced, rest
@@ -274,7 +298,9 @@ class Functions:
         own = {"diag": diagonal, "inv": last, "pinv": last[::-1]}.get(name, ())
         return Quantity(call(name, first.column), (*front, *own))
 
-    def _verbatim(self, name: str, arguments: list[Quantity], keywords: list[t.Relation]) -> Quantity:
+    def _verbatim(
+        self, name: str, arguments: list[Quantity], keywords: list[t.Relation]
+    ) -> Quantity:
         """A call that mathematics has no notation for, and so is written as in the equations."""
         named = {}
         for keyword in keywords:
@@ -286,6 +312,8 @@ class Functions:
         return Quantity(node, self._vocabulary.shape(node)[0])
 
 
-_VERBATIM = NAMES - {*FUNCTIONS, *REDUCTIONS, "softmax", "log_softmax", "sqrt"} - {
-    *("tr", "det", "inv", "pinv", "diag", "outer")
-}
+_VERBATIM = (
+    NAMES
+    - {*FUNCTIONS, *REDUCTIONS, "softmax", "log_softmax", "sqrt"}
+    - {*("tr", "det", "inv", "pinv", "diag", "outer")}
+)

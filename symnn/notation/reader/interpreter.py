@@ -135,7 +135,11 @@ class Interpreter:
             return derivative
         if (glyph or t.flat_text(box.base)) in _INDICATORS:
             tests = [*box.subs, *rest[:1]]
-            inner = tests[0].inside if tests and isinstance(tests[0], t.Group) else next(iter(box.subs), None)
+            inner = (
+                tests[0].inside
+                if tests and isinstance(tests[0], t.Group)
+                else next(iter(box.subs), None)
+            )
             if isinstance(inner, t.Relation):
                 return self.value(inner), place + 1 + (not box.subs)
         if (output := self.standard.network_output(parts, place)) is not None:
@@ -152,7 +156,9 @@ class Interpreter:
         """Whether a bracket says what the symbol before it depends on: E(W, b), but not y(1 - y)."""
         after = t.scripted(parts[place + 1]) if parts[place + 1 :] else None
         meanings = self.vocabulary.lookup(t.name_of(parts[place]))
-        if not (meanings and after and isinstance(after.base, t.Group) and after.base.opening in "(["):
+        if not (
+            meanings and after and isinstance(after.base, t.Group) and after.base.opening in "(["
+        ):
             return False
         inside = after.base.inside
         if "|" in getattr(inside, "signs", ()) or "|" in getattr(t.items(inside)[0], "signs", ()):
@@ -168,7 +174,9 @@ class Interpreter:
             found = self.vocabulary.lookup(text)
             return bool(found) and not given.isdisjoint(found[0].members.values())
 
-        computed = all(node in map(s.Name, system.definitions) for node in meanings[0].members.values())
+        computed = all(
+            node in map(s.Name, system.definitions) for node in meanings[0].members.values()
+        )
         if meanings[0].role == "loss":
             return True
         return computed and (is_given(glyph) or not self.vocabulary.lookup(glyph))
@@ -233,17 +241,23 @@ class Interpreter:
         if bars == "|" and not kind:
             square = value.rank == 2 and self.algebra.same(value.shape[:1], value.shape[1:])
             other = "det" if square else "norm" if value.shape else "abs"
-            if (name := self.choices.pick(id(box.base), ("abs", other)[: 1 + bool(axes)])) != "norm":
+            if (
+                name := self.choices.pick(id(box.base), ("abs", other)[: 1 + bool(axes)])
+            ) != "norm":
                 result = Quantity(call(name, value.node), value.shape if name == "abs" else ())
                 return self.scripted(result, box)
         if kind in ("1", r"\infty"):
-            result = total(value.holding(call("abs", value.node)), axes, "sum" if kind == "1" else "max")
+            result = total(
+                value.holding(call("abs", value.node)), axes, "sum" if kind == "1" else "max"
+            )
         elif kind not in ("", "2", "F"):
             raise ParseError(f"the norm {kind} cannot be checked.")
         elif BATCH in value.shape or sups[:1] == (t.Numeral("2"),):
             result = total(value.holding(s.Binary("**", value.column, number(2))), axes)
             squared = sups[:1] == (t.Numeral("2"),)
-            result, sups = (result, sups[1:]) if squared else (Quantity(call("sqrt", result.node)), sups)
+            result, sups = (
+                (result, sups[1:]) if squared else (Quantity(call("sqrt", result.node)), sups)
+            )
         else:
             result = Quantity(call("norm", value.column))
         return reduce(self.raised, sups, result)
@@ -313,7 +327,9 @@ class Interpreter:
             if not values:
                 raise ParseError("a range of layers has no ends.")
             ranged = t.Dots() in cells or getattr(last, "opening", "") == "["
-            return layer(relation.sides[0]) in (range(min(values), max(values) + 1) if ranged else values)
+            return layer(relation.sides[0]) in (
+                range(min(values), max(values) + 1) if ranged else values
+            )
         if not set(relation.signs) <= set(_TESTS):
             raise ParseError("a condition cannot be read.")
         numbers = list(map(layer, relation.sides))

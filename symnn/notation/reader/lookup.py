@@ -96,7 +96,11 @@ def _upper(script: t.Box) -> Iterator[t.Box]:
         yield from (script.base, *script.sups)
     elif isinstance(script, t.Terms) and t.name_of(t.factors(script.terms[-1])[-1]) == "T":
         *rest, mark = t.factors(script.terms[-1])  # l + 1 T
-        yield from [replace(script, terms=(*script.terms[:-1], t.product(rest))), mark] if rest else [script]
+        yield from (
+            [replace(script, terms=(*script.terms[:-1], t.product(rest))), mark]
+            if rest
+            else [script]
+        )
     elif all(is_bracketed(part) or t.name_of(part) in _MARKS for part in parts[1:]):
         yield from parts
     elif is_bracketed(parts[0]) and len(parts) == 2:
@@ -192,7 +196,9 @@ class Lookup:
             node = meaning.members.get(written - self.shift(of_params=not per_sample))
             if node is None and certain:
                 raise NoLayer(f"the model has no {glyph} at layer {written}.")
-            if node is not None and (certain or several or self._choices.pick(id(script), (True, False))):
+            if node is not None and (
+                certain or several or self._choices.pick(id(script), (True, False))
+            ):
                 self._reader.layer_scripts.append(script if script in rest.sups else None)
                 return Found(meaning, node, left)
         return None
@@ -206,7 +212,8 @@ class Lookup:
         def names_layer(box: t.Box) -> bool:
             found = t.glyphs(box)
             return self._indices.mentions_layer(box) or bool(
-                found & {*LAYER_LETTERS, "L"} and not any(k in letters and letters[k].role for k in found)
+                found & {*LAYER_LETTERS, "L"}
+                and not any(k in letters and letters[k].role for k in found)
             )
 
         for place, sup in sorted(enumerate(rest.sups), key=lambda pair: not names_layer(pair[1])):
@@ -290,7 +297,9 @@ class Lookup:
         marks = [sup for sup in found.rest.sups if is_bracketed(sup) and t.glyphs(sup)]
         marks += [s for s in found.rest.sups if isinstance(s, t.Group) and s.opening == "<"]
         marks = [m for m in dict.fromkeys(marks) if not self._reader.is_exponent(m)]
-        if any(is_bracketed(sup) and not t.glyphs(sup) for sup in set(found.rest.sups) - set(marks)):
+        if any(
+            is_bracketed(sup) and not t.glyphs(sup) for sup in set(found.rest.sups) - set(marks)
+        ):
             raise ParseError(f"{written(box)} has a number in brackets, but no layers.")
         sups = [sup for sup in found.rest.sups if sup not in marks]
         upper = [mark.inside for mark in marks if isinstance(mark, t.Group)]
@@ -304,7 +313,9 @@ class Lookup:
             raise ParseError(f"{written(box)} has more subscripts than its array has axes.")
         return entries, sups, place is not None
 
-    def _sample_place(self, box: t.Scripted, entries: list[t.Box], rank: int, upper: int) -> int | None:
+    def _sample_place(
+        self, box: t.Scripted, entries: list[t.Box], rank: int, upper: int
+    ) -> int | None:
         texts = [t.letter_of(entry) for entry in entries]
         letters = {k: self._indices.letter(x) for k, x in enumerate(texts) if x and not is_count(x)}
         free = [place for place, letter in letters.items() if letter.role != AXIS]
@@ -321,7 +332,9 @@ class Lookup:
             return None
         return first if self._choices.pick(("sample", texts[first]), (likely, not likely)) else None
 
-    def entry(self, value: Quantity, entries: list[t.Box], from_zero: int | None = None) -> Quantity:
+    def entry(
+        self, value: Quantity, entries: list[t.Box], from_zero: int | None = None
+    ) -> Quantity:
         """`value` at these subscripts. `from_zero` is the axis that starts with a bias."""
         if BATCH in value.shape:
             place = value.shape.index(BATCH)

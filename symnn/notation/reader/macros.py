@@ -107,7 +107,9 @@ class Macros:
         if definer.text in _NEW:
             count = "".join(token.text for token in cursor.option() or []) or "0"
             if count not in list("0123456789"):
-                raise ParseError(f"a macro takes 0 to 9 arguments, not {count!r:.20}.", definer.line)
+                raise ParseError(
+                    f"a macro takes 0 to 9 arguments, not {count!r:.20}.", definer.line
+                )
             default = cursor.option()
             return Macro(cursor.argument(definer), int(count), default)
         pattern = ""

@@ -179,7 +179,7 @@ def _text(token: Token, inside: list[Token], depth: int) -> list[Token]:
 
 def _styled(command: str, token: Token, inside: list[Token]) -> list[Token]:
     if command in commands.BOLD:
-        return [part._replace(bold=True, spaced=True) for part in inside]
+        return [x._replace(bold=True, spaced=x.spaced or not k) for k, x in enumerate(inside)]
     if command in commands.ACCENTS:
         place = next((k for k, t in enumerate(inside) if t.kind in ("GLYPH", "NUMBER")), None)
         if place is None:

@@ -119,7 +119,9 @@ class Network:
         right = self._rights[loss.name]
         while isinstance(right, s.Name) and right.id in self._rights:
             right = self._rights[right.id]
-        terms = [self._opened(term) for term in (right.terms if isinstance(right, s.Add) else [right])]
+        terms = [
+            self._opened(term) for term in (right.terms if isinstance(right, s.Add) else [right])
+        ]
         summed = [term for term in terms if _sums_over_samples(term)]
         if len(summed) != 1 or len(sums := _sums_over_samples(summed[0])) != 1:
             return

@@ -235,7 +235,9 @@ class Algebra:
         return Quantity(call("sum", s.Binary("*", *entries), *indices), inner.shape[count:])
 
     def _unit_or_not(self, value: Quantity) -> Quantity:
-        return with_unit(value) if value.takes_unit and self._pick("unit", "none") == "unit" else value
+        return (
+            with_unit(value) if value.takes_unit and self._pick("unit", "none") == "unit" else value
+        )
 
     def _outer(self, left: Quantity, right: Quantity) -> Quantity:
         left, right = self._unit_or_not(left), self._unit_or_not(right)

@@ -134,7 +134,12 @@ def _at_class(reader: Interpreter, node: s.Node) -> s.Node:
     """A side with the target as a subscript, as in -log p_y, where the model's target is one-hot."""
     network = reader.vocabulary.network
     letter = reader.indices.letters.get("y")
-    if network is None or network.target != "y" or letter is None or letter.name not in names_in(node):
+    if (
+        network is None
+        or network.target != "y"
+        or letter is None
+        or letter.name not in names_in(node)
+    ):
         return node
     reader.choices.doubt = "it takes the target for the number of a class"
     index = s.Name(letter.name)
@@ -162,10 +167,20 @@ def _matched(reader: Interpreter, left: Quantity, right: Quantity) -> tuple[Quan
     """The sides, after what a reader supplies unasked: a repeated vector, or the loss's sum."""
     algebra, choices = reader.algebra, reader.choices
     is_loss = bool(reader.used) and reader.used[0][1].meaning.role == "loss"
-    if is_loss and not left.shape and len(right.own) == 1 and not is_derivative(t.factors(reader.sides[0])[0]):
+    if (
+        is_loss
+        and not left.shape
+        and len(right.own) == 1
+        and not is_derivative(t.factors(reader.sides[0])[0])
+    ):
         right = total(right, list(range(right.rank)))
     misfit = choices.misfit
-    if right.filler or left.filler or left.rank == right.rank == 1 or 1 in (*left.shape, *right.shape):
+    if (
+        right.filler
+        or left.filler
+        or left.rank == right.rank == 1
+        or 1 in (*left.shape, *right.shape)
+    ):
         left, right = algebra.aligned(left, right)
     if right.filler and right.shape and left.rank > right.rank or right.filler and 1 in right.shape:
         zeros = call("zeros", *map(whole_number, left.own))
@@ -175,7 +190,9 @@ def _matched(reader: Interpreter, left: Quantity, right: Quantity) -> tuple[Quan
     spread = right.filler or not names_in(right.node) or not names_in(left.node)
     choices.misfit = misfit
     if not algebra.same(*shapes) and not (spread and not all(shapes)):
-        choices.misfits(f"the left side is {shape_text(shapes[0])}, the right {shape_text(shapes[1])}")
+        choices.misfits(
+            f"the left side is {shape_text(shapes[0])}, the right {shape_text(shapes[1])}"
+        )
     return left, right
 
 
@@ -217,7 +234,9 @@ def _as_update(vocabulary: Vocabulary, pair: Pair) -> Pair | None:
     subs = [t.product(run) for run in scripts.subs if t.flat_text(t.Listed(run)) not in _STEPS[:4]]
     sups = [sup for sup in scripts.sups if t.flat_text(sup) not in _STEPS]
     parameter = replace(parameter, subs=tuple(subs), sups=tuple(sups))
-    loss = next(g for g in ("E", "J", "C", "loss") if any(m.role == "loss" for m in vocabulary.lookup(g)))
+    loss = next(
+        g for g in ("E", "J", "C", "loss") if any(m.role == "loss" for m in vocabulary.lookup(g))
+    )
     gradient = t.Product((t.Scripted(t.Glyph(r"\nabla"), (parameter,)), t.Glyph(loss)))
     return replace(pair, left=gradient, right=step)
 
@@ -229,4 +248,8 @@ def is_pure_derivative(box: t.Box) -> bool:
     parts: Sequence[t.Box] = t.factors(box)
     names = [t.name_of(part) for part in parts]
     slashed = len(parts) == 5 and names[0] == names[3] == PARTIAL
-    return slashed or (is_derivative(parts[0]) and not parts[1:]) or (names[0] == r"\nabla" and len(parts) == 2)
+    return (
+        slashed
+        or (is_derivative(parts[0]) and not parts[1:])
+        or (names[0] == r"\nabla" and len(parts) == 2)
+    )

@@ -8,7 +8,7 @@ from ...equations import syntax as s
 from . import typeset as t
 from .indices import AXIS
 from .lookup import Found, Scripts
-from .network import BATCH_SIZE
+from .network import BATCH_SIZE, names_in
 from .quantities import ONE, Quantity, call, transposed, whole_number
 from .sums import BATCH_LETTERS, SUM
 from .vocabulary import CUSTOMARY, DELTA, Meaning
@@ -74,13 +74,17 @@ class StandardSymbols:
             elif glyph in BATCH_LETTERS and label in ("", "batch", "B"):
                 options += [BATCH_SIZE]
             if glyph in SIZE_LETTERS and not options[glyph == "n" :] and not self._is_entry(box):
-                sizes = (size for tensor in vocabulary.scope.tensors.values() for size in tensor.shape)
+                sizes = (
+                    size for tensor in vocabulary.scope.tensors.values() for size in tensor.shape
+                )
                 options += [None] * bool(vocabulary.lookup(glyph))
                 options += [call("size", whole_number(size)) for size in dict.fromkeys(sizes)][:8]
             if options and vocabulary.lookup(glyph):
                 options.append(None)
         node = self._choices.pick(("size", glyph, label), list(dict.fromkeys(options)) or [None])
-        return None if node is None else self._reader.scripted(Quantity(node), replace(box, subs=()))
+        return (
+            None if node is None else self._reader.scripted(Quantity(node), replace(box, subs=()))
+        )
 
     def _is_entry(self, box: t.Scripted) -> bool:
         """Whether scripts make a letter an array's entry. `d_k` is a size where k is no index."""
@@ -114,7 +118,11 @@ class StandardSymbols:
     def filled(self, box: t.Scripted, filler: str) -> Quantity:
         """A vector of ones or an identity matrix, of the size that its neighbours need."""
         entries = Scripts.of(box).entries(2)
-        if filler == "identity" and len(entries) == 2 and all(t.letter_of(e).islower() for e in entries):
+        if (
+            filler == "identity"
+            and len(entries) == 2
+            and all(t.letter_of(e).islower() for e in entries)
+        ):
             return self._reader.value(t.Relation(tuple(entries), ("=",)))
         value = Quantity(ONE, filler=filler)
         return transposed(value) if box.sups else value
@@ -141,7 +149,11 @@ class StandardSymbols:
             if plain and part != self._reader.variable and self._vocabulary.system:
                 if all(m.rank == CUSTOMARY and m.weak for m in self._vocabulary.lookup(text)):
                     self._indices.claim(text, AXIS)
-        return self._reader.value(box)
+        value = self._reader.value(box)
+        counted = {tensor.name for tensor in self._vocabulary.scope.index_inputs}
+        if t.name_of(box) and counted.intersection(names_in(value.node)):  # from 1, as indices are
+            return value.holding(s.Add((value.node, ONE)))
+        return value
 
     def class_test(self, relation: t.Relation) -> Quantity | None:
         """`y = k`, where the target y is one-hot in the model and a class number on the page."""

@@ -110,7 +110,9 @@ class Vocabulary:
     def initial(self, state: s.Node) -> s.Node | None:
         """The value of a recurrent state before its first step."""
         statements = self.system.statements if self.system and self.scope.initials else []
-        return next((st.sides[1] for st in statements if st.sides[0] == call("initial", state)), None)
+        return next(
+            (st.sides[1] for st in statements if st.sides[0] == call("initial", state)), None
+        )
 
     def shape(self, node: s.Node) -> tuple[Shape, bool]:
         """The shape of a value in the equation language, and whether it differs between samples."""
@@ -157,7 +159,9 @@ class Vocabulary:
     def _add_model(self, system: System, network: Network) -> None:
         scope, symbols = self.scope, Symbols(system)
         families: dict[tuple[str, str, bool], dict[int | None, s.Node]] = defaultdict(dict)
-        for name in dict.fromkeys([*scope.tensors, *scope.constants, *scope.functions, *scope.sizes]):
+        for name in dict.fromkeys(
+            [*scope.tensors, *scope.constants, *scope.functions, *scope.sizes]
+        ):
             symbol = symbols.function(name) if name in scope.functions else symbols[name]
             for glyph, label, number in dict.fromkeys(_spellings(name, symbol.whole())):
                 self.glyphs.setdefault(name, glyph)
@@ -174,7 +178,9 @@ class Vocabulary:
             names = {node.id for node in members.values() if isinstance(node, s.Name)}
             role = "loss" if system.loss and names == {system.loss.name} else ""
             _add_source(members, network)
-            self.meanings[glyph].append(Meaning(members, label, OWN, role or "weights" * bool(names & weights)))
+            self.meanings[glyph].append(
+                Meaning(members, label, OWN, role or "weights" * bool(names & weights))
+            )
         for name, markup in symbols.given.items():
             if name.startswith("grad("):
                 self._add_stated(markup, name)

@@ -96,10 +96,14 @@ class Document:
                 raise outcome.error
             if outcome.failing and (excuse := self._excuse(link, outcome.failing)):
                 return replace(blank, cause=excuse[0], reason=excuse[1])
-            return self._judged(blank, link, [outcome.failing] if outcome.failing else outcome.holding)
+            return self._judged(
+                blank, link, [outcome.failing] if outcome.failing else outcome.holding
+            )
         except SymnnError as error:
             about = not isinstance(error, Unrelated) and self._is_about_model(link, error)
-            return replace(blank, cause=UNREADABLE if about else UNRELATED, reason=error.reason, error=error)
+            return replace(
+                blank, cause=UNREADABLE if about else UNRELATED, reason=error.reason, error=error
+            )
 
     def _judged(self, blank: Finding, link: Link, readings: list[Reading]) -> Finding:
         judged = [(reading, self._judge.result(reading.statement)) for reading in readings]
@@ -108,7 +112,12 @@ class Document:
         misfit = reading.reader.choices.misfit
         if result.ok and misfit:
             result = Result("wrong", f"{misfit}.", mistake="shape")
-        if reading.reader.learning_rate and result.mistake not in (None, "sign", "transpose", "shape"):
+        if reading.reader.learning_rate and result.mistake not in (
+            None,
+            "sign",
+            "transpose",
+            "shape",
+        ):
             if result.mistake in ("factor", "missing term"):
                 reason = "the step is not along the whole gradient, as in a stochastic method."
                 return replace(blank, cause=UNRELATED, reason=reason)
@@ -132,12 +141,20 @@ class Document:
             return UNREADABLE, "it does not hold in general, and its condition cannot be read."
         if reader.has_jacobian and reader.choices.misfit:
             return UNREADABLE, f"its Jacobians are ambiguous: {reader.choices.misfit}."
-        return (UNREADABLE, f"it is ambiguous: {reader.choices.doubt}.") if reader.choices.doubt else None
+        return (
+            (UNREADABLE, f"it is ambiguous: {reader.choices.doubt}.")
+            if reader.choices.doubt
+            else None
+        )
 
     def _assigns(self, link: Link) -> bool:
         """Whether it is a step of a program, such as `D := D + G`."""
         first, right = link.first.tree, link.right.tree
-        again = isinstance(right, t.Terms) and right.terms[0] == first and bool(t.name_of(right.terms[0]))
+        again = (
+            isinstance(right, t.Terms)
+            and right.terms[0] == first
+            and bool(t.name_of(right.terms[0]))
+        )
         return link.relation == "<-" or again
 
     def _is_given(self, side: Side) -> bool:
@@ -156,7 +173,9 @@ class Document:
             return True
 
         def known(side: Side) -> list[str]:
-            return [glyph for glyph in side.glyphs if any(not m.weak for m in vocabulary.lookup(glyph))]
+            return [
+                glyph for glyph in side.glyphs if any(not m.weak for m in vocabulary.lookup(glyph))
+            ]
 
         left, right = known(link.first), known(link.right)
         if not isinstance(error, UnknownSymbol):

@@ -14,7 +14,9 @@ from ...equations.errors import LimitError, ParseError
 from ...notation.reader.macros import DEFINERS, Macros
 from ...notation.reader.tokens import PARAGRAPH, Cursor, Token, source_text, tokenize
 
-_MATH = "equation|align|alignat|flalign|gather|multline|eqnarray|displaymath|math|dmath|IEEEeqnarray"
+_MATH = (
+    "equation|align|alignat|flalign|gather|multline|eqnarray|displaymath|math|dmath|IEEEeqnarray"
+)
 _VERBATIM = re.compile(
     r"%[^\n]*|\\begin\{(verbatim\*?|Verbatim|lstlisting|minted|comment|tikzpicture)\}"
     r"(?:.*?\\end\{\1\}|.*)|\\iffalse\b(?:.*?\\fi\b|.*)|\\end\{document\}.*|\\(?:url|href)\{[^\s{}]*\}|\\.",
@@ -62,7 +64,9 @@ def formulas_in(text: str, suffix: str) -> Formulas:
         text = _notebook_text(text, formulas.places)
     _check_length(text)
     if suffix == ".tex":
-        blanked = _VERBATIM.sub(lambda m: m[0] if len(m[0]) == 2 and m[0] != "%" else _blank(m), text)
+        blanked = _VERBATIM.sub(
+            lambda m: m[0] if len(m[0]) == 2 and m[0] != "%" else _blank(m), text
+        )
         formulas.found = list(_delimited(Cursor(macros.expand(tokenize(blanked)))))
         return formulas
     pieces = _restructured(text) if suffix == ".rst" else _cells(text)
@@ -166,14 +170,19 @@ def _restructured(text: str) -> Iterator[tuple[int, str]]:
         directive = _DIRECTIVE.match(line)
         if directive and line.lstrip().startswith((".. [", ".. _", ".. |")):
             continue
-        if not (directive[2] in (*_NOT_PROSE, "math") if directive else line.rstrip().endswith("::")):
+        if not (
+            directive[2] in (*_NOT_PROSE, "math") if directive else line.rstrip().endswith("::")
+        ):
             continue
         indent = len(directive[1]) if directive else len(line) - len(line.lstrip())
         while place < len(lines) and not lines[place][: indent + 1].strip():
             place += 1
         prose[start + (not directive) : place] = [""] * (place - start - (not directive))
         if directive and directive[2] == "math":
-            body = [directive[3], *("%" if _OPTION.match(x) else x for x in lines[start + 1 : place])]
+            body = [
+                directive[3],
+                *("%" if _OPTION.match(x) else x for x in lines[start + 1 : place]),
+            ]
             found.append((start + 1, "\n".join(body)))
     rest = "\n".join(prose)
     starts = _line_numbers(rest)

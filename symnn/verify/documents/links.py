@@ -124,7 +124,14 @@ def _chain(
         side = _side(vocabulary, written, source)
         if written.relation in layout.EQUALS:
             yield Link(
-                written.line, written.relation, first, before, side, conditions, hints, equation.restricted
+                written.line,
+                written.relation,
+                first,
+                before,
+                side,
+                conditions,
+                hints,
+                equation.restricted,
             )
         else:
             first = side

@@ -104,7 +104,9 @@ class Pass:
         entry.consulted |= {self._doubted[m] for m in used if m in self._doubted}
         return entry
 
-    def _define_symbol(self, entry: Entry, context: Context, left: t.Scripted, right: t.Box) -> None:
+    def _define_symbol(
+        self, entry: Entry, context: Context, left: t.Scripted, right: t.Box
+    ) -> None:
         glyph, outcome, link = t.name_of(left), entry.outcome, entry.link
         reading = outcome.failing or next(iter(outcome.holding), None)
         if glyph in link.right.glyphs and not left.subs + left.sups or link.relation == "<-":
@@ -149,14 +151,20 @@ class Pass:
     def _as_named(self, member: definitions.Member) -> Reading | None:
         """The claim that a new symbol is a value which the model has another name for, if it is."""
         vocabulary, node = self._vocabulary, member.node
-        if vocabulary.system is None or not isinstance(node, s.Name) or node.id not in vocabulary.helpers:
+        if (
+            vocabulary.system is None
+            or not isinstance(node, s.Name)
+            or node.id not in vocabulary.helpers
+        ):
             return None
         read = set(names_in(vocabulary.helpers[node.id].sides[1])) & set(vocabulary.scope.tensors)
         for name, definition in vocabulary.system.definitions.items():
             if read.isdisjoint(names_in(definition.sides[1])):
                 continue
             claim = s.Statement((s.Name(name), node))
-            if vocabulary.shape(s.Name(name)) == vocabulary.shape(node) and self._judge.holds(claim):
+            if vocabulary.shape(s.Name(name)) == vocabulary.shape(node) and self._judge.holds(
+                claim
+            ):
                 return Reading(claim, member.reader)
         return None
 
@@ -172,7 +180,9 @@ class Pass:
             another = self._judge.outcome(replace(context, any_activation=True), Pair(left, right))
             own = vocabulary.system.scope.functions.get(glyph)
             fixed = glyph == SIGMA or (own is not None and own.definition is not None)
-            if not another.holds and (fixed or self._judge.result(failing.statement).mistake in _SLIPS):
+            if not another.holds and (
+                fixed or self._judge.result(failing.statement).mistake in _SLIPS
+            ):
                 return
         definitions.state_function(context, glyph, head[1], right)
         entry.defines = f"the function {glyph}"

@@ -93,7 +93,9 @@ def as_text(reports: Sequence[tuple[str, Report]], verbose: bool = False) -> str
         lines += [f"{path}: note: read on the view that {note}." for note in report.notes]
         lines += [line for finding in report.findings for line in _lines(path, finding, verbose)]
         lines += [f"{path}: no equation found."] * (not report.findings)
-    lines.append("{right} right, {wrong} wrong, {not_checked} not checked".format(**counts(reports)))
+    lines.append(
+        "{right} right, {wrong} wrong, {not_checked} not checked".format(**counts(reports))
+    )
     # A document's control characters must not reach the terminal.
     return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
 
@@ -118,4 +120,6 @@ def as_json(reports: Sequence[tuple[str, Report]]) -> str:
         for finding in report.findings
     ]
     notes = [{"file": path, "note": note} for path, report in reports for note in report.notes]
-    return json.dumps({"equations": equations, "notes": notes, "summary": counts(reports)}, indent=2)
+    return json.dumps(
+        {"equations": equations, "notes": notes, "summary": counts(reports)}, indent=2
+    )
