@@ -10,7 +10,7 @@ import numpy as np
 
 from .threads import lane_count, share_out
 
-BLOCK_BYTES = 1 << 19  # of one array of each shape
+BLOCK_BYTES = 1 << 20  # of one array of each shape
 
 
 def in_blocks(

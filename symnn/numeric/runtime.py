@@ -116,6 +116,13 @@ def is_positive(a: Array, out: Array = None) -> Array:
     return np.minimum(out, _like(out, 1), out=out)
 
 
+def sign(a: Array, out: Array = None) -> Array:
+    """`np.sign`; for large arrays by comparisons, which have no branch to mispredict."""
+    if a.size < MANY or np.isnan(a).any():
+        return np.sign(a, out=out)
+    return ((a > 0).view(np.int8) - (a < 0).view(np.int8)).astype(a.dtype)
+
+
 def where(condition: Array, a: Array, b: Array) -> Array:
     """`np.where`; for large arrays by arithmetic on the bits, which has no branch to mispredict."""
     if condition.size < MANY or (dtype := np.result_type(a, b)).itemsize > 8:

@@ -1,11 +1,11 @@
-"""Each catalogue entry beside PyTorch: python -m tests.benchmarks.layers [ENTRY ...]
+"""Each catalogue entry beside PyTorch: python -m tests.benchmarks.layers
 
 Both run forward and backward in float32, with gradients by the parameters and the real inputs.
 Memory is the peak of what one call allocates, its results included.
 """
 
+import argparse
 import itertools
-import sys
 import tracemalloc
 from types import SimpleNamespace
 
@@ -64,12 +64,12 @@ def draw(model, samples, sizes):
     return arrays
 
 
-def contenders(name, samples, sizes):
+def contenders(name, backend, samples, sizes):
     """Calls that give the gradients, in the same order."""
     model = catalogue.get(name)
     arrays = draw(model, samples, sizes)
     wrt = [key for key in arrays if key not in NO_GRADIENT]
-    f, inputs = model.compile(wrt=wrt), [arrays[key] for key in model.spec.inputs]
+    f, inputs = model.compile(backend, wrt), [arrays[key] for key in model.spec.inputs]
     tensors = {key: torch.tensor(a, requires_grad=key in wrt) for key, a in arrays.items()}
     named, variables = SimpleNamespace(**tensors), [tensors[key] for key in wrt]
     given, upstream = {}, None
@@ -99,8 +99,8 @@ def torch_peak(work):
     return max(itertools.accumulate(event.nbytes() for event in events), default=0)
 
 
-def row(name, size):
-    calls = contenders(name, *SIZES.get(name, WIDE)[size == "large"])
+def row(name, size, backend="numpy"):
+    calls = contenders(name, backend, *SIZES.get(name, WIDE)[size == "large"])
     ours, theirs = calls["symnn"](), [gradient.numpy() for gradient in calls["torch"]()]
     scale = max(map(np.linalg.norm, theirs))  # in norm, as rounding may move a unit over a kink
     for first, second in zip(ours, theirs, strict=True):
@@ -118,9 +118,13 @@ def row(name, size):
 
 
 def main():
-    names = sys.argv[1:] or catalogue.summaries()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("entries", nargs="*", default=catalogue.summaries())
+    parser.add_argument("--backend", default="numpy")
+    options = parser.parse_args()
+    cases = itertools.product(options.entries, ("small", "large"), [options.backend])
     header = ["Entry", "Size", "symnn, ms", "PyTorch, ms", "Ratio", "symnn, MiB", "PyTorch, MiB"]
-    print_table([*header, "Ratio"], (row(n, size) for n in names for size in ("small", "large")))
+    print_table([*header, "Ratio"], itertools.starmap(row, cases))
 
 
 if __name__ == "__main__":

@@ -143,3 +143,13 @@ def test_the_quick_float32_erfc_is_accurate_in_the_tail():
     x = np.linspace(-12, 12, 20_001, dtype=np.float32)
     expected = [u * math.erfc(-u / math.sqrt(2)) / 2 for u in x.tolist()]
     np.testing.assert_allclose(compiled("y = gelu(x)", x="L").forward({"x": x}), expected, 4e-5)
+
+
+@pytest.mark.parametrize("length", [3, 5000])
+@pytest.mark.parametrize(("name", "slopes"), [("abs", [1, 0, -1]), ("relu", [1, 0, 0])])
+def test_slopes_at_kinks_and_at_nan(name, slopes, length):
+    f, x = compiled(f"y = {name}(x)", x="L"), np.resize([1e-320, 0, -np.inf], length)
+    expected = np.resize(slopes, length).astype(float)
+    np.testing.assert_array_equal(f.grad({"x": x}, upstream=np.ones(length))["x"], expected)
+    x[0] = expected[0] = np.nan
+    np.testing.assert_array_equal(f.grad({"x": x}, upstream=np.ones(length))["x"], expected)
