@@ -46,6 +46,11 @@ class Display:
 
     rows: tuple[Row, ...]
 
+    @property
+    def is_long(self) -> bool:
+        """Whether a page may end inside it."""
+        return len(self.rows) > 6
+
 
 @dataclass(frozen=True)
 class Table:

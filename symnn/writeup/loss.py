@@ -34,21 +34,27 @@ def likelihood(page: Typesetter) -> Likelihood | None:
     """
     system, forward = page.system, page.derivation.forward
     assert system.loss is not None
+    # Names for one sample's loss and its terms are looked through.
     scalars = {t: body for t, body in system.program.items() if not t.shape and t.per_sample}
-    body = system.program[system.loss]
-    terms = list(_terms(body, ())) + list(_terms(inline(body, scalars), ()))
+    scalars = {t: body for t, body in scalars.items() if _has_log(body)}
+    body = inline(system.program[system.loss], scalars)
     found: dict[Expr, tuple[Expr, tuple[Index, ...]]] = {}
-    for term, indices in terms:
+    for term, indices in _terms(body, ()):
+        if not term.has(SAMPLE):  # a penalty on the parameters
+            continue
         logs = [f for f in sympy.Mul.make_args(term) if isinstance(f, Apply) and f.function == log]
-        if len(logs) == 1 and logs[0].has(SAMPLE):
-            scale, count = (-term / logs[0]).as_independent(Access, as_Add=False)
-            data = tensors(count) and set(tensors(count)) <= set(system.inputs)
-            if data and scale in (1, 1 / BATCH):
-                found.setdefault(logs[0].arguments[0], (count, indices))
+        if len(logs) != 1 or logs[0].arguments[0] in found:
+            return None
+        scale, count = (-term / logs[0]).as_independent(Access, as_Add=False)
+        if scale not in (1, 1 / BATCH):
+            return None
+        found[logs[0].arguments[0]] = count, indices
     outputs = [q for q in found if isinstance(q, Access) and q.tensor in forward]
     if len(outputs) != 1 or not needed(forward, [outputs[0].tensor]) & set(system.params):
         return None
     (chance,), (count, indices) = outputs, found[outputs[0]]
+    if not isinstance(count, Access) or count.tensor not in system.inputs:
+        return None
     source = forward[chance.tensor]
     if len(found) == 1 and isinstance(source, Softmax) and len(indices) == len(source.bound) == 1:
         return Likelihood("categorical", indices, ((chance, count),))
@@ -57,6 +63,10 @@ def likelihood(page: Typesetter) -> Likelihood | None:
             kind = "bernoullis" if any(index.size != 1 for index in indices) else "bernoulli"
             return Likelihood(kind, indices, ((chance, count), (1 - chance, 1 - count)))
     return None
+
+
+def _has_log(expr: Expr) -> bool:
+    return any(call.function == log for call in expr.atoms(Apply))
 
 
 def _terms(expr: Expr, indices: tuple[Index, ...]) -> Iterator[tuple[Expr, tuple[Index, ...]]]:

@@ -32,6 +32,7 @@ _WIDTHS = {
     **dict.fromkeys("MW", 1.08),
     **dict.fromkeys((r"\cdots", r"\dots", r"\ldots", r"\ddots"), 1.35),
     **dict.fromkeys(_BIG, 1.45),
+    **dict.fromkeys((r"\Bigl", r"\Bigr"), 0.18),
     **{word: 0.5 * len(word) - 0.2 for word in _WORDS},
     **{r"\,": 0.17, r"\;": 0.28, r"\ ": 0.34, r"\!": 0.0, r"\quad": 1.0, r"\qquad": 2.0},
 }

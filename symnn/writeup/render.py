@@ -38,7 +38,7 @@ def render(
         mend = suggestion(name, _OPTIONS) or f" The options are {', '.join(_OPTIONS)}."
         raise ArgumentError(f"a write-up has no option {name!r}.{mend}")
     if isinstance(format, str) and format.lower() == "pdf":
-        raise ArgumentError("a PDF is no text: write one with symnn derive MODEL.toml -o FILE.pdf.")
+        raise ArgumentError("a PDF is no text: model.pdf() gives its bytes.")
     format = choose("format", format, FORMATS)
     with_steps = choose("detail", detail, ("steps", "results")) == "steps"
     spec = derivation.system.spec
