@@ -1,5 +1,6 @@
 """Reads an activation (a name, or a formula in `u`) and writes it into a layer's equation."""
 
+import re
 from collections.abc import Iterable
 
 from ..equations import syntax as s
@@ -8,7 +9,7 @@ from ..equations.definitions import add_definition
 from ..equations.errors import ArgumentError, SymnnError, suggestion
 from ..equations.functions import ACTIVATIONS, FUNCTIONS
 from ..equations.nodes import Function
-from ..equations.parser import parse_expression
+from ..equations.parser import normal_text, parse_expression
 from ..equations.scope import Scope
 from ..equations.text import to_text
 
@@ -35,7 +36,8 @@ def read_activation(option: str, text: object) -> s.Node:
             f"{option} must be a name such as 'relu' or a formula in u, got {text!r:.80}."
         )
     try:
-        formula = parse_expression(FORMULAS.get(text.strip().casefold().replace(" ", "_"), text))
+        name = re.sub(r"^leaky[- ]?relu$", "leaky_relu", normal_text(text).strip().casefold())
+        formula = parse_expression(FORMULAS.get(name, text))
         _check(formula)
     except SymnnError as error:
         raise type(error)(f"{option} {text!r:.80}: {error.reason}") from None

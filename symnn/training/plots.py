@@ -13,7 +13,9 @@ _GRID = 300
 
 
 def _axes(ax: Any) -> Any:
-    return optional_module("matplotlib.pyplot", extra="plot").subplots()[1] if ax is None else ax
+    if ax is not None:
+        return ax
+    return optional_module("matplotlib.pyplot", extra="plot").subplots(layout="constrained")[1]
 
 
 def plot_losses(result: FitResult, ax: Any = None, **style: Any) -> Any:
@@ -56,6 +58,6 @@ def plot_decision_regions(
     else:
         dots = ax.scatter(*x.T, c=codes[len(points) :], edgecolors="white", **colours)
         shown = labels[np.unique(codes[len(points) :])]
-        ax.legend(dots.legend_elements(num=None)[0], list(map(str, shown)))
+        ax.legend(dots.legend_elements(num=None)[0], list(map(str, shown)), loc="upper right")
     ax.set(xlabel="$x_1$", ylabel="$x_2$")
     return ax

@@ -1,7 +1,7 @@
 """The time of one epoch of Adam: `fit`, scikit-learn's MLPClassifier, and a PyTorch loop.
 
-Run it with `python -m tests.benchmarks.fit`. Each contender trains from scratch for some epochs
-through its public call, so that `fit` also pays for deriving, compiling and each epoch's loss.
+Run it with `python -m tests.benchmarks.fit`. Each contender trains from scratch through its public
+call. A run of one epoch is subtracted from a longer one, which leaves out what is paid only once.
 """
 
 import itertools
@@ -18,11 +18,11 @@ from tests.benchmarks.timing import interleaved, print_table
 RATE = 1e-3
 # Layer sizes, samples, batch size, type and epochs.
 CASES = [
-    ([4, 16, 3], 150, 16, np.float64, 200),
-    ([64, 64, 10], 1797, 32, np.float64, 30),
-    ([64, 100, 10], 1797, 200, np.float64, 60),
-    ([400, 25, 10], 5000, 64, np.float32, 15),
-    ([784, 256, 128, 10], 10_000, 128, np.float32, 5),
+    ([4, 16, 3], 150, 16, np.float64, 500),
+    ([64, 64, 10], 1797, 32, np.float64, 60),
+    ([64, 100, 10], 1797, 200, np.float64, 120),
+    ([400, 25, 10], 5000, 64, np.float32, 30),
+    ([784, 256, 128, 10], 10_000, 128, np.float32, 6),
 ]
 
 
@@ -70,11 +70,13 @@ def row(sizes, samples, batch_size, dtype, epochs):
     work = contenders(sizes, x, y, batch_size, epochs)
     accuracies = [train() for train in work.values()]
     assert max(accuracies) - min(accuracies) < 0.15, accuracies
-    times = interleaved(work, rounds=3, pause=0.1)
+    short = {(name, 1): train for name, train in contenders(sizes, x, y, batch_size, 1).items()}
+    runs = interleaved(work | short, rounds=3, turn=0, pause=0.1)
+    times = {name: (runs[name] - runs[name, 1]) / (epochs - 1) for name in work}
     peer = min(times["scikit-learn"], times["PyTorch"])
     return [
         f"{'-'.join(map(str, sizes))}, {samples:,}, {batch_size}, {np.dtype(dtype).name}",
-        *(f"{1000 * time / epochs:.3g}" for time in times.values()),
+        *(f"{1000 * time:.3g}" for time in times.values()),
         *(f"{peer / times[backend]:.1f}x" for backend in ("numpy", "numba")),
     ]
 

@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import symnn
 from symnn import catalogue
 from symnn.training import DivergenceError, plot_decision_regions, plot_losses
+from symnn.training.data import Data
 from symnn.training.problem import Problem
 from tests.support import need_module
 
@@ -23,25 +24,28 @@ def test_defaults_reach_the_ridge_solution_of_the_whole_data_set(optimizer, redu
     exact = np.linalg.solve(design.T @ design + np.diag([0, 20, 20, 20]), design.T @ Y)
     result = symnn.fit(model, X, Y, optimizer=optimizer, batch_size=16)
     assert_allclose(result.params["Theta1"], exact.T, atol=0.01)
-    assert result.loss == min(result.losses)
+    assert result.loss == pytest.approx(result.losses[-1], rel=1e-3)
     assert result.loss == pytest.approx(model.compile().loss(result.params, X, Y), rel=1e-12)
 
 
 @pytest.mark.parametrize("options", [{}, {"l2": 3}, {"reduction": "mean", "l2": 3}], ids=str)
 def test_an_epochs_gradients_average_to_the_whole_gradient(options):
     model = symnn.mlp([3, 4, 3], task="multiclass", **options)
-    problem = Problem(model.system, (X, LABELS), None, {}, None, 0, "numpy")
-    estimates = [g.copy() for g in problem.gradients(20, np.random.default_rng(0))]
-    whole = model.compile().grad(problem.params, X, LABELS)
+    params = model.init()
+    problem = Problem(model.system, Data(params, [X, LABELS], len(X)), list(params), "numpy")
+    estimates = [
+        np.hstack(problem.estimate(batch)) for batch in problem.batches(6, np.random.default_rng(0))
+    ]
+    loss, whole = model.compile().loss_and_grad(params, X, LABELS)
     assert len(estimates) == 6
-    assert_allclose(np.mean(estimates, axis=0), np.concatenate(list(whole.values()), axis=None))
+    assert_allclose(np.mean(estimates, axis=0), np.concatenate([loss, *whole.values()], axis=None))
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "sgd"])
 def test_updates_are_pytorchs(optimizer):
     torch = need_module("torch")
     torch.manual_seed(0)
-    layers = torch.nn.Linear(3, 4000), torch.nn.Tanh(), torch.nn.Linear(4000, 1)
+    layers = torch.nn.Linear(3, 3300), torch.nn.Tanh(), torch.nn.Linear(3300, 1)
     module = torch.nn.Sequential(*layers).double()
     model, start = symnn.from_torch(module, reduction="mean")
     if optimizer == "adam":
@@ -111,19 +115,20 @@ def test_a_chain_learns():
 
 
 def test_ctrl_c_gives_the_best_parameters_so_far(monkeypatch):
-    gradients, epochs = Problem.gradients, iter(range(4))
+    batches, epochs = Problem.batches, iter(range(4))
 
     def interrupted(problem, *arguments):
-        yield from gradients(problem, *arguments)
+        yield from batches(problem, *arguments)
         if next(epochs, None) is None:
             problem.flat[:] = np.nan
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(Problem, "gradients", interrupted)
+    monkeypatch.setattr(Problem, "batches", interrupted)
     result = symnn.fit(LINE, X, Y)
     assert result.interrupted
     assert len(result.losses) == 5
-    assert LINE.compile().loss(result.params, X, Y) == pytest.approx(min(result.losses))
+    assert LINE.compile().loss(result.params, X, Y) == pytest.approx(result.loss)
+    assert result.loss < min(result.losses)
 
 
 @pytest.mark.filterwarnings("error")
