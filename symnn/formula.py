@@ -21,9 +21,10 @@ from .equations.program import Program, blocks
 from .equations.text import statement_text
 from .equations.traversal import inline, tensors
 from .equations.values import Value
+from .notation.explicit import Entries
 from .notation.latex import Printer
 from .notation.matrix_form import FORMS, Writer
-from .notation.to_sympy import Entries, General
+from .notation.to_sympy import General
 
 if TYPE_CHECKING:
     from .calculus.derivation import Derivation

@@ -23,7 +23,7 @@ _COUNT = size_symbol("batch size")
 
 
 class BatchPrinter:
-    """Takes the options of `Printer`. A vector's small letter becomes a capital, if that is free."""
+    """Takes the options of `Printer`. A vector's letter becomes a capital, if that is free."""
 
     def __init__(
         self,

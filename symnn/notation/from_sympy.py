@@ -1,6 +1,6 @@
 """Turns SymPy equations in index form into text of the equation language. Nothing is evaluated.
 
-Indices in SymPy may count from 0 or from 1; the ranges of sums and of `Idx`es tell which.
+Indices count from 0, unless that would read past the end of an axis and counting from 1 does not.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,7 +19,7 @@ from ..equations import limits
 from ..equations import syntax as s
 from ..equations.declarations import declare, plain_name
 from ..equations.definitions import add_definition
-from ..equations.errors import LimitError, ModelError
+from ..equations.errors import LimitError, ModelError, ShapeError
 from ..equations.lowering import located
 from ..equations.scope import Scope
 from ..equations.sizes import at_most
@@ -29,7 +29,7 @@ from .forms.arrays import call, integer, joined
 from .to_sympy import SYMPY_FUNCTIONS
 
 _FUNCTIONS = {function: name for name, function in SYMPY_FUNCTIONS.items()}
-_ONE = sympy.S.One
+_ZERO, _ONE = sympy.S.Zero, sympy.S.One
 
 
 def formula_text(expr: Expr) -> str:
@@ -50,7 +50,21 @@ def spec_from_eqs(equations: Sequence[Any], spec: Spec) -> Spec:
                 line,
             )
     spec = _with_shapes(equations, spec)
-    scope, origin, lines = declare(spec), _origin(equations), []
+    ranges = [limit for equation in equations for limit in _ranges(equation)]
+    try:
+        return _read(equations, spec, origin=0)
+    except _OutsideError:
+        if not ranges or any(low == 0 for _, low, _ in ranges):
+            raise
+    return _read(equations, spec, origin=1)
+
+
+class _OutsideError(ShapeError):
+    """A subscript may leave its axis."""
+
+
+def _read(equations: Sequence[sympy.Eq], spec: Spec, origin: int) -> Spec:
+    scope, lines = declare(spec), []
     for line, equation in enumerate(equations, 1):
         with located(line):
             statement = _Reader(scope, origin, {}).definition(equation)
@@ -96,15 +110,6 @@ def _ranges(expr: Any) -> Iterator[tuple[Expr, Expr, Expr]]:
     yield from ((i, i.lower, i.upper) for i in expr.atoms(sympy.Idx) if i.upper is not None)
 
 
-def _origin(equations: Sequence[sympy.Eq]) -> int:
-    """1 if no range or subscript starts at 0 and a sum from 1 ends on a plain size; else 0."""
-    ranges = [limit for equation in equations for limit in _ranges(equation)]
-    subscripts = {k for e in equations for entry in e.atoms(sympy.Indexed) for k in entry.indices}
-    if 0 in subscripts or any(low == 0 for _, low, _ in ranges):
-        return 0
-    return int(any(low == 1 and not (high + 1).is_Symbol for _, low, high in ranges))
-
-
 class _Reader:
     """One equation. Each index is shifted to count from 0, so `names` says what it stands for."""
 
@@ -112,6 +117,8 @@ class _Reader:
         self.scope, self.origin, self.names = scope, origin, names
         self.starts: dict[Expr, Expr] = {}
         self.counts: dict[Expr, Expr] = {}
+        self.matched: set[Expr] = set()  # indices whose axes the language checks by itself
+        self.tested: set[Expr] = set()  # indices that a Piecewise keeps in range
         self.visits = 0
 
     def top(self, expr: Any) -> s.Node:
@@ -133,7 +140,7 @@ class _Reader:
             if isinstance(index, sympy.Idx) and index.upper is not None:
                 low, high = index.lower, index.upper
             if low != self.origin:
-                raise ModelError(f"{left} must be defined from {self.origin}, not from {low}.")
+                raise _OutsideError(f"{left} must be defined from {self.origin}, not from {low}.")
             declarations.append(self._declared(index, low, high, right))
         return s.Statement((s.Subscript(name, tuple(declarations)), self.top(right)))
 
@@ -145,15 +152,18 @@ class _Reader:
                 " Piecewise that is 0 outside."
             )
         self.starts[index] = low
+        self.counts.pop(index, None)
+        self.matched.discard(index)
         name = s.Name(_name(index))
         reads = [(k, size) for k, size in self._reads(body) if k.has(index)]
         if high is None:
-            if any(self._shifted(k).as_coeff_Add()[0] < 0 or k.coeff(index) < 0 for k, _ in reads):
-                raise ModelError(f"{index} reads before the start of an array. Give it a range.")
             return name
         count = self.counts[index] = self._size(high - low + 1)
-        whole = [k == index and low == self.origin and size == count for k, size in reads]
-        return name if whole and all(whole) else s.Comparison("<", name, self.node(high - low + 1))
+        sizes = [size for k, size in reads if k == index and size is not None]
+        if low == self.origin and count in sizes and len(sizes) == len(reads):
+            self.matched.add(index)
+            return name
+        return s.Comparison("<", name, self.node(high - low + 1))
 
     def _reads(self, body: Expr) -> Iterator[tuple[Expr, Expr | None]]:
         """Each subscript in `body`, with the size of its axis."""
@@ -179,92 +189,91 @@ class _Reader:
         return sympy.expand_mul(moved - self.origin)
 
     def _check_inside(self, entry: sympy.Indexed) -> None:
-        """Refuses a read that a stated range takes past an end. The language would read 0."""
+        """Refuses a read that may be outside its axis, where the language would give 0."""
         for subscript, size in zip(entry.indices, self._shape(entry), strict=True):
             position = self._shifted(subscript)
             indices = [index for index in self.starts if position.has(index)]
-            if size is None or not indices or not all(i in self.counts for i in indices):
+            ranged = all(index in self.counts for index in indices)
+            if size is None or subscript.has(sympy.Indexed) or subscript in self.matched:
                 continue
-            ends = [{index: 0 for index in indices}, {index: 0 for index in indices}]
-            for index in indices:
+            if ranged and not self.tested.isdisjoint(indices):
+                continue
+            ends = [dict.fromkeys(indices, _ZERO), dict.fromkeys(indices, _ZERO)]
+            for index in self.counts.keys() & indices:
                 ends[not position.coeff(index).is_negative][index] = self.counts[index] - 1
-            low, high = (self._size(position.xreplace(end) + sympy.S.Zero) for end in ends)
-            named = subscript in self.counts and size.is_Symbol and (high + 1).is_Symbol
-            if at_most(low, -1) or at_most(size, high) or (named and high + 1 != size):
-                raise ModelError(
+            low, high = (self.scope.resolved(self._size(position.xreplace(end))) for end in ends)
+            last = self.scope.resolved(size - 1)
+            fits = at_most(high, last) if ranged and indices else not at_most(last + 1, high)
+            if not (at_most(0, low) and fits):
+                raise _OutsideError(
                     f"{entry} is read from {low + self.origin} to {high + self.origin}, but that"
-                    f" axis runs from {self.origin} to {size - 1 + self.origin}. Count all indices"
-                    " from 0, or all from 1."
+                    f" axis runs from {self.origin} to {last + self.origin}. Write ranges in the"
+                    " declared sizes, and count all indices from 0 or all from 1."
                 )
 
-    def node(self, expr: Any, guarded: bool = False) -> s.Node:
+    def node(self, expr: Any) -> s.Node:
         self.visits += 1
         if self.visits > limits.STATEMENT_TOKENS:
             raise LimitError(f"an equation may have at most {limits.STATEMENT_TOKENS:,} symbols.")
-
-        def inner(part: Any) -> s.Node:
-            return self.node(part, guarded)
-
         match expr:
             case sympy.Indexed():
-                if not guarded:
-                    self._check_inside(expr)
+                self._check_inside(expr)
                 return s.Subscript(s.Name(_name(expr)), tuple(map(self._subscript, expr.indices)))
             case sympy.Symbol() | sympy.Idx() if self.starts.get(expr, 0) != 0:
                 return s.Add((s.Name(_name(expr)), self.node(self.starts[expr])))
             case sympy.Symbol() | sympy.Idx():
                 return self.names.get(expr) or s.Name(_name(expr))
             case sympy.Sum():
-                return self._sum(expr, guarded)
+                return self._sum(expr)
             case sympy.Add():
                 terms = sorted(expr.as_ordered_terms(), key=lambda t: t.could_extract_minus_sign())
-                return s.Add(tuple(map(inner, terms)))
+                return s.Add(tuple(map(self.node, terms)))
             case Expr() if (expr.is_Mul or expr.is_Number) and expr.as_coeff_Mul()[
                 0
             ].is_extended_negative:
-                return s.Neg(inner(-expr))
+                return s.Neg(self.node(-expr))
             case sympy.Mul() | sympy.Pow():
-                return self._product(expr, guarded)
+                return self._product(expr)
             case sympy.Piecewise():
                 return self._cases(expr.args)
             case sympy.Max() | sympy.Min():
                 name = type(expr).__name__.lower()
-                ordered = sorted(expr.args, key=lambda part: not part.is_number)
-                return reduce(lambda a, b: call(name, a, b), map(inner, ordered))
+                ordered = sorted(expr.args, key=lambda part: (not part.is_number, not part.is_Atom))
+                return reduce(lambda a, b: call(name, a, b), map(self.node, ordered))
             case sympy.KroneckerDelta():
-                return s.Comparison("==", *map(inner, expr.args[:2]))
+                return s.Comparison("==", *map(self.node, expr.args[:2]))
             case sympy.Heaviside():
                 u, at_zero = expr.args[0], expr.args[1] if expr.args[1:] else sympy.S.Half
-                return self._cases([(_ONE, u > 0), (sympy.S.Zero, u < 0), (at_zero, sympy.true)])
+                return self._cases([(_ONE, u > 0), (_ZERO, u < 0), (at_zero, sympy.true)])
             case sympy.log() if len(expr.args) == 2:
-                return s.Binary("/", *(call("log", inner(part)) for part in expr.args))
+                return s.Binary("/", *(call("log", self.node(part)) for part in expr.args))
             case sympy.floor():
-                return call("floor", inner(expr.args[0]))
+                return call("floor", self.node(expr.args[0]))
             case AppliedUndef():
-                return call(plain_name(expr.name), *map(inner, expr.args))
+                return call(plain_name(expr.name), *map(self.node, expr.args))
             case sympy.Function() if type(expr) in _FUNCTIONS:
-                return call(_FUNCTIONS[type(expr)], inner(expr.args[0]))
+                return call(_FUNCTIONS[type(expr)], self.node(expr.args[0]))
         return _number(expr)
 
     def _subscript(self, subscript: Expr) -> s.Node:
         if isinstance(subscript, sympy.Indexed):  # the data hold positions from 0
             return self.node(subscript)
         position = self._shifted(subscript)
-        if position.is_number and position < 0:
-            raise ModelError(f"the subscript {subscript} is before the first, {self.origin}.")
         outside, self.starts = self.starts, {}
         node = self.node(position)
         self.starts = outside
         return node
 
-    def _sum(self, total: sympy.Sum, guarded: bool) -> s.Node:
-        outside = dict(self.starts), dict(self.counts)
-        declared = [self._declared(*limit, total.function) for limit in reversed(total.limits)]
-        body = self.node(total.function, guarded)
-        self.starts, self.counts = outside
+    def _sum(self, total: sympy.Sum) -> s.Node:
+        outside = dict(self.starts), dict(self.counts), set(self.matched)
+        declared = [
+            self._declared(k, low, high, total.function) for k, low, high in total.limits[::-1]
+        ]
+        body = self.node(total.function)
+        self.starts, self.counts, self.matched = outside
         return call("sum", body, *declared)
 
-    def _product(self, expr: Expr, guarded: bool) -> s.Node:
+    def _product(self, expr: Expr) -> s.Node:
         above, below = [], []
         for factor in expr.as_ordered_factors():
             base, exponent = factor.args if factor.is_Pow else (factor, _ONE)
@@ -273,11 +282,11 @@ class _Reader:
                 below.append(integer(factor.q))
                 continue
             divides = bool(exponent.is_Number and exponent < 0)
-            node, exponent = self.node(base, guarded), -exponent if divides else exponent
+            node, exponent = self.node(base), -exponent if divides else exponent
             if exponent == sympy.S.Half:
                 node = call("sqrt", node)
             elif exponent != 1:
-                node = s.Binary("**", node, self.node(exponent, guarded))
+                node = s.Binary("**", node, self.node(exponent))
             (below if divides else above).append(node)
         node = joined("*", above or [integer(1)])
         return s.Binary("/", node, joined("*", below)) if below else node
@@ -285,10 +294,17 @@ class _Reader:
     def _cases(self, cases: Sequence[Any]) -> s.Node:
         (value, condition), *rest = cases
         if condition == sympy.true:
-            return self.node(value, guarded=True)
+            return self.node(value)
         if not rest:
             raise ModelError("a Piecewise needs a last case whose condition is True.")
-        return call("where", self._test(condition), self.node(value, True), self._cases(rest))
+        outside = self.tested
+        bare = condition.xreplace(
+            {entry: sympy.Dummy() for entry in condition.atoms(sympy.Indexed)}
+        )
+        self.tested = outside | {index for index in self.starts if bare.has(index)}
+        branches = self.node(value), self._cases(rest)
+        self.tested = outside
+        return call("where", self._test(condition), *branches)
 
     def _test(self, condition: Any) -> s.Node:
         match condition:

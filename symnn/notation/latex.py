@@ -18,6 +18,7 @@ from ..equations.subscripts import unbound_indices
 from ..equations.system import System
 from .matrix_form import Writer
 from .symbols import Symbols
+from .typeset.conditions import condition
 from .typeset.typesetter import Typesetter
 
 _CONSTANTS = frozenset(("pi", "π", "inf"))
@@ -86,7 +87,7 @@ class Printer:
         match left:
             case s.Comparison() if not rights:
                 setter = self._typesetter([left], None, scalars)
-                return [setter.condition(left, ()).text]
+                return [condition(setter, left, ())]
             case s.Call("initial", (s.Name(name),)):
                 array = len(self.scope.tensors[name].shape) > 1
                 first = replace(self.symbols[name], array=array).whole(self._start(name))

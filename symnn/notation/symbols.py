@@ -3,7 +3,7 @@
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
@@ -170,22 +170,15 @@ class Symbols:
         """The symbol of each tensor, constant and size."""
         scope = self.scope
         names = dict.fromkeys((*scope.tensors, *scope.constants, *scope.sizes))
-        table: dict[str, Symbol] = {}
-        used: set[Symbol] = set()
-        for name in sorted(names, key=lambda name: name not in self.given):
-            symbol = self._own(name)
-            spellings = itertools.chain([symbol], self._plain(name, symbol))
-            table[name] = (
-                symbol if name in self.given else next(x for x in spellings if x not in used)
-            )
-            used.add(table[name])
-        bases = {symbol.base for symbol in used}
+        table = {name: self._own(name) for name in names if name in self.given}
+        used = {symbol.whole() for symbol in table.values()}
+        for name in (name for name in names if name not in self.given):
+            table[name] = next(x for x in self._spellings(name) if x.whole() not in used)
+            used.add(table[name].whole())
+        bases = {symbol.base for symbol in table.values()}
         for name, tensor in scope.tensors.items():
-            symbol = table[name]
-            weights = (
-                len(tensor.shape) > 1 and not tensor.per_sample and tensor not in scope.program
-            )
-            if weights and re.fullmatch("[A-CU-Z]", symbol.base):
+            symbol, given = table[name], not tensor.per_sample and tensor not in scope.program
+            if given and len(tensor.shape) > 1 and re.fullmatch("[A-CU-Z]", symbol.base):
                 table[name] = replace(symbol, small=symbol.base.lower() not in bases)
         return table
 
@@ -215,10 +208,12 @@ class Symbols:
             return replace(given_symbol(self.given[name]), array=array)
         return replace(default_symbol(name, self.unicode, tensor is not None), array=array)
 
-    def _plain(self, name: str, symbol: Symbol) -> Iterable[Symbol]:
-        """Other spellings, for a name whose natural symbol is taken."""
+    def _spellings(self, name: str) -> Iterator[Symbol]:
+        """The natural symbol, then others in case that one is taken."""
+        symbol = self._own(name)
+        yield symbol
         for primes in itertools.count():
-            yield Symbol(word(name, self.unicode), sup=r"\prime " * primes, array=symbol.array)
+            yield Symbol(word(name, self.unicode), sup=r"\prime" * primes, array=symbol.array)
 
     @cached_property
     def bases(self) -> set[str]:

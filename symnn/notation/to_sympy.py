@@ -1,20 +1,18 @@
-"""Index expressions as plain SymPy: one general entry, or every entry at small sizes."""
+"""Index expressions as plain SymPy, over `IndexedBase` and `Sum`."""
 
 import itertools
-import math
-import numbers
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import sympy
 from sympy import Expr
+from sympy.matrices.expressions.matexpr import MatrixElement
 
 from ..equations import binders as b
-from ..equations.atoms import BATCH, SAMPLE, Constant, Index, Tensor
-from ..equations.errors import ArgumentError, LimitError, ShapeError, suggestion
+from ..equations.atoms import BATCH, SAMPLE, Constant, Index, Tensor, fresh_index, fresh_indices
 from ..equations.functions import exp
 from ..equations.nodes import COMPARISONS, ONE, ZERO, Access, Apply, Compare, Delta, Inside, Where
 from ..equations.scope import Scope
@@ -22,10 +20,6 @@ from ..equations.traversal import fill, subexpressions
 from .forms.guards import stays_finite
 from .forms.style import free_letters, is_gradient, taken_letters
 from .matrix_form import one_sample
-
-EXPLICIT_STEPS = 100_000  # nodes visited while writing entries out
-EXPLICIT_NODES = 1_000_000  # in the entries as they would be printed
-EXPLICIT_MATRIX = 4  # rows of a determinant or inverse
 
 SYMPY_FUNCTIONS = {
     **{
@@ -54,11 +48,30 @@ class MonomialFactor(sympy.Function):
 
 
 class EntryMatrix(sympy.FunctionMatrix):
-    """A matrix given by its entry, which `doit` writes out once its sizes are numbers."""
+    """A matrix given by its entry. At numeric sizes `doit` expands its determinant and inverse."""
 
-    def doit(self, **hints: Any) -> sympy.MatrixExpr:
-        known = all(size.is_Integer for size in self.shape)
-        return self.as_explicit().doit(**hints) if known else self
+    def _eval_determinant(self) -> Expr | None:
+        return determinant(self.as_explicit().doit()) if self.rows.is_Integer else None
+
+    def _eval_inverse(self) -> sympy.MatrixExpr:
+        return inverse(self.as_explicit().doit()) if self.rows.is_Integer else sympy.Inverse(self)
+
+
+def determinant(matrix: Any) -> Expr:
+    """By cofactors. SymPy's own methods simplify at each step, which can take minutes."""
+    terms = (matrix[0, j] * _cofactor(matrix, 0, j) for j in range(matrix.cols))
+    return sympy.Add(*terms) if matrix.rows else ONE
+
+
+def _cofactor(matrix: Any, row: int, column: int) -> Expr:
+    return (-1) ** (row + column) * determinant(matrix.minor_submatrix(row, column))
+
+
+@lru_cache(maxsize=16)
+def inverse(matrix: Any) -> Any:
+    """By cofactors."""
+    whole = determinant(matrix)
+    return sympy.ImmutableMatrix(*matrix.shape, lambda i, j: _cofactor(matrix, j, i) / whole)
 
 
 class Choice(sympy.Function):
@@ -76,8 +89,8 @@ class Choice(sympy.Function):
         return then if test else otherwise
 
 
-class _Converter(ABC):
-    """What both views share. They differ in how they run over an index, and read a tensor."""
+class Converter(ABC):
+    """Converts the scalar nodes. Subclasses say how to run over an index and read a tensor."""
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
@@ -133,12 +146,15 @@ class _Converter(ABC):
             case Compare() | Inside():
                 return self._choice(expr, ONE, ZERO, values)
             case Where():
-                return self._choice(*expr.args, values)
+                return self._choice(expr.args[0], expr.args[1], expr.args[2], values)
             case b.Det() | b.Inverse() | b.PseudoInverse():
                 return self._of_matrix(expr, values)
             case b.Binder():
                 return self._over(expr, values)
-        return expr.func(*(self.convert(part, values) for part in expr.args)) if expr.args else expr
+        parts = [self.convert(part, values) for part in expr.args]
+        if expr.is_Mul and ZERO in parts:  # SymPy would first ask, slowly, if the rest is finite
+            return ZERO
+        return expr.func(*parts) if parts else expr
 
     def _relations(self, test: Expr, values: Values) -> list[Relation]:
         """What must hold for a 0-or-1 expression to be 1."""
@@ -199,23 +215,37 @@ class _Converter(ABC):
         return sympy.log(total) if isinstance(node, b.LogSumExp) else term(there) - sympy.log(total)
 
     def _of_matrix(self, node: b.Binder, values: Values) -> Expr:
+        if isinstance(node, b.PseudoInverse):
+            outside = {index: fresh_index(index.size) for index in b.free_indices(node)}
+            values = {fresh: values[index] for index, fresh in outside.items()}
+            node = b.substitute(node, outside)  # so that the new sums capture nothing
+            rows, columns = (self.convert(index.size, values) for index in node.bound)
+            tall = sympy.Heaviside(rows - columns, 1)
+            left = self.convert(_by_normal_equations(node, 1), values) if tall != 0 else ZERO
+            right = self.convert(_by_normal_equations(node, -1), values) if tall != 1 else ZERO
+            return Choice(tall, left, right)
         matrix = self.matrix(node, values)
+        lazy = isinstance(matrix, EntryMatrix)
         if isinstance(node, b.Det):
-            return self.determinant(matrix)
+            return sympy.Determinant(matrix) if lazy else determinant(matrix)
         at = tuple(self.convert(subscript, values) for subscript in node.at)
-        if isinstance(node, b.Inverse):
-            return self.inverse(matrix)[at]
-        spare = matrix.shape[0] - matrix.shape[1]  # full rank is taken for granted
-        tall = sympy.Heaviside(spare, 1)
-        left = (self.inverse(matrix.T * matrix) * matrix.T)[at] if tall != 0 else ZERO
-        right = (matrix.T * self.inverse(matrix * matrix.T))[at] if tall != 1 else ZERO
-        return Choice(tall, left, right)
-
-    determinant: Callable[[Any], Expr] = sympy.Determinant
-    inverse: Callable[[Any], Any] = sympy.Inverse
+        return MatrixElement(sympy.Inverse(matrix), *at) if lazy else inverse(matrix)[at]
 
 
-class General(_Converter):
+def _by_normal_equations(node: b.Binder, order: int) -> Expr:
+    """pinv(A) = inv(A.T @ A) @ A.T at full rank; with `order` -1, the same for A.T."""
+    long, short = (index.size for index in node.bound[::order])
+    k, i, j, m = fresh_indices((long, short, short, short))
+    row, column = node.at[::order]
+
+    def entry(*subscripts: Expr) -> Expr:
+        return node.body_at(subscripts[::order])
+
+    gram = b.Sum.over(entry(k, i) * entry(k, j), [k])
+    return b.Sum.over(b.Inverse.over(gram, (i, j), (row, m)) * entry(column, m), [m])
+
+
+class General(Converter):
     """The entry `expr` at `indices`. Only a formula that mixes samples gives them an axis."""
 
     def __init__(self, scope: Scope, tensor: Tensor, body: Expr, letters: Sequence[str]) -> None:
@@ -303,128 +333,3 @@ def _indicator(left: Expr, op: str, right: Expr) -> Expr:
 def _mixes_samples(expr: Expr) -> bool:
     sums = (part for part in subexpressions(expr) if isinstance(part, b.Binder))
     return any(index.size == BATCH for part in sums for index in part.bound)
-
-
-class Entries(_Converter):
-    """Writes entries out, down to inputs and parameters, for one sample at given sizes."""
-
-    def __init__(
-        self, scope: Scope, sizes: Mapping[str, int], body_of: Callable[[Tensor], Expr | None]
-    ) -> None:
-        super().__init__(scope)
-        for name, value in sizes.items():
-            if name not in scope.sizes:
-                mend = (
-                    suggestion(name, scope.sizes) or f" It has {', '.join(scope.sizes) or 'none'}."
-                )
-                raise ArgumentError(f"the model has no size {name!r}.{mend}")
-            if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < 1:
-                raise ArgumentError(
-                    f"the size {name} must be a whole number from 1, got {value!r}."
-                )
-        for need in scope.requirements:
-            known = {size.name for size in (need.left - need.right).free_symbols} <= sizes.keys()
-            if known and not need.holds(sizes):
-                raise ShapeError(f"{need.reason} needs {need.left} {need.op} {need.right}.")
-        self.sizes, self.body_of = sizes, cache(body_of)
-        self.done: dict[tuple[Tensor, tuple[Expr, ...]], Expr] = {}
-        self.steps, self.nodes = 0, _node_counter()
-
-    def array(self, tensor: Tensor, body: Expr) -> Any:
-        """All entries of `tensor`, whose equation is `body`."""
-        try:
-            entries = [self.convert(body, at) for at in self._points(tensor.indices, {})]
-            if sum(map(self.nodes, entries)) > EXPLICIT_NODES:
-                raise _too_large()
-        except RecursionError:
-            raise _too_large() from None
-        shape = [self.convert(size, {}) for size in tensor.shape]
-        if len(shape) > 2:
-            return sympy.Array(entries, shape)
-        return sympy.Matrix(*(*shape, 1, 1)[:2], entries)
-
-    def _points(self, indices: Sequence[Index], values: Values) -> list[Values]:
-        counts = [int(self.convert(index.size, values)) for index in indices]
-        if math.prod(counts) > EXPLICIT_STEPS - self.steps:
-            raise _too_large()
-        points = itertools.product(*(map(sympy.Integer, range(count)) for count in counts))
-        return [{**values, **dict(zip(indices, point, strict=True))} for point in points]
-
-    def convert(self, expr: Expr, values: Values) -> Expr:
-        self.steps += 1
-        if self.steps > EXPLICIT_STEPS:
-            raise _too_large()
-        return super().convert(expr, values)
-
-    def size(self, size: sympy.Symbol) -> Expr:
-        if size == BATCH or size.name in self.sizes:
-            return sympy.Integer(1 if size == BATCH else self.sizes[size.name])
-        if size in self.scope.aliases:
-            return self.convert(self.scope.aliases[size], {})
-        raise ArgumentError(f"explicit needs the size {size}, as in explicit({size}=2).")
-
-    def read(self, tensor: Tensor, subscripts: Sequence[Expr]) -> Expr:
-        key = tensor, tuple(subscripts)
-        if key not in self.done:
-            body = self.body_of(tensor)
-            if body is None:
-                self.done[key] = self.leaf(tensor, subscripts[tensor.per_sample :])
-            else:
-                self.done[key] = self._looked_up(
-                    body, dict(zip(tensor.indices, subscripts, strict=True))
-                )
-            if self.nodes(self.done[key]) > EXPLICIT_NODES // 10:
-                raise _too_large()
-        return self.done[key]
-
-    def _looked_up(self, body: Expr, at: Values) -> Expr:
-        """`body` at subscripts of which some may be entries of an input."""
-        unknown = [index for index, value in at.items() if not value.is_Integer]
-
-        def term(point: Values) -> Expr:
-            picks = (sympy.KroneckerDelta(at[index], point[index]) for index in unknown)
-            return sympy.Mul(*picks, self.convert(body, point))
-
-        return self.total(unknown, at, term)
-
-    def total(self, bound: Sequence[Index], values: Values, term: Term) -> Expr:
-        return sympy.Add(*map(term, self._points(bound, values)))
-
-    def greatest(self, node: b.Binder, values: Values) -> Expr:
-        entries = (self.convert(node.body, at) for at in self._points(node.bound, values))
-        return sympy.Max(*entries, evaluate=False)
-
-    def is_first(self, node: b.Binder, there: Values) -> Expr:
-        own, op, relations = self.convert(node.body, there), "<", list[Relation]()
-        for at in self._points(node.bound, there):
-            if at == there:
-                op = "<="
-            else:
-                relations.append((self.convert(node.body, at), op, own))
-        return self.choose(relations, ONE, ZERO, finite=True) if relations else ONE
-
-    def matrix(self, node: b.Binder, values: Values) -> Any:
-        shape = [self.convert(index.size, values) for index in node.bound]
-        if min(shape) > EXPLICIT_MATRIX:
-            raise _too_large()
-        entries = [self.convert(node.body, at) for at in self._points(node.bound, values)]
-        return sympy.ImmutableMatrix(*shape, entries)
-
-    determinant = staticmethod(lambda matrix: matrix.det(method="laplace"))
-    inverse = staticmethod(lambda m: m.adjugate(method="laplace") / m.det(method="laplace"))
-
-
-def _node_counter() -> Callable[[Expr], int]:
-    """Counts the nodes of an expression as printed, visiting each shared part once."""
-
-    @cache
-    def count(expr: Expr) -> int:
-        return 1 if isinstance(expr, sympy.Indexed) else 1 + sum(map(count, expr.args))
-
-    return count
-
-
-def _too_large() -> LimitError:
-    return LimitError(
-        "the entries are too large to write out. Use smaller sizes, or expr for one general entry."
-    )

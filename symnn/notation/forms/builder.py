@@ -206,9 +206,11 @@ class Builder:
         return elementwise(s.Add(tuple(nodes)), arrays)
 
     def _position(self, strides: Mapping[Index, Expr], offset: Expr) -> s.Node:
-        """`2 * t + k - 1`, `T - K + 1`: indices from the outermost, then sizes, then the number."""
+        """`2 * t + k - 1`, `T - K + 1`: the long-range index first, then sizes, then the number."""
         number, sizes = offset.as_coeff_Add()
-        terms = [(sympy.factor(strides[i]), self._atom(i)) for i in self.named if i in strides]
+        moving = [index for index in self.named if index in strides]
+        moving.sort(key=lambda index: (abs(strides[index]) == 1, index.size.is_Atom))
+        terms = [(sympy.factor(strides[index]), self._atom(index)) for index in moving]
         nodes = [products.times(self.scalar(stride), letter) for stride, letter in terms]
         nodes += sorted(map(self.scalar, sympy.Add.make_args(sizes) if sizes else ()), key=to_text)
         nodes.sort(key=lambda node: isinstance(node, s.Neg))

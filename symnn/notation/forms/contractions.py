@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import sympy
@@ -29,6 +30,7 @@ class Piece:
 
     factors: tuple[Expr, ...]
     bound: Axes
+    divisor: Expr = sympy.S.One  # of a mean
 
     @cached_property
     def body(self) -> Expr:
@@ -38,7 +40,7 @@ class Piece:
     @cached_property
     def expr(self) -> Expr:
         """The whole sum."""
-        return Sum.over(self.body, self.bound) if self.bound else self.body
+        return Sum.over(self.body, self.bound) / self.divisor if self.bound else self.body
 
     def labels(self, builder: "Builder") -> set[Index]:
         """The indices that are its axes."""
@@ -48,7 +50,7 @@ class Piece:
 def pieces(factors: Sequence[Expr], bound: Axes) -> list[Piece]:
     """A sum of a product, split into parts that share no summed index."""
     groups: list[tuple[list[Expr], set[Index]]] = []
-    for factor in (part for factor in factors for part in sympy.Mul.make_args(factor)):
+    for factor in chain.from_iterable(map(sympy.Mul.make_args, factors)):
         members, indices = [factor], set(free_indices(factor).intersection(bound))
         for group in [group for group in groups if group[1] & indices]:
             groups.remove(group)

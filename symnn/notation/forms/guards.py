@@ -70,6 +70,8 @@ def _is_implied(builder: "Builder", guard: Expr, then: Expr, otherwise: Expr) ->
                 initial = builder.scope.initials.get(read.tensor.name)
                 if initial is None or axis:
                     return sympy.S.Zero
+                if not picking.is_step(builder, position, length):
+                    return None
                 return substitute(initial.at(own[1:]), {SAMPLE: builder.sample})
         return None
 

@@ -24,6 +24,14 @@ def is_column(index: Index, exprs: Iterable[Expr]) -> bool:
     return any(len(a.tensor.shape) > 1 and a.subscripts[-1] == index for a in read)
 
 
+def is_step(builder: "Builder", position: Expr, length: Expr) -> bool:
+    """Whether `position` is `t + shift`, for a `t` that runs over all `length` steps of a state."""
+    strides, _ = affine(position) or ({}, 0)
+    return list(strides.values()) == [1] and builder.scope.same_size(
+        next(iter(strides)).size, length
+    )
+
+
 def row_major(position: Expr) -> tuple[Index, ...] | None:
     """The indices, slowest first, of which `position` is the row-major count."""
     form = affine(position)
@@ -75,9 +83,13 @@ def pick(
         elif not builder.labels(subscript):
             if subscript in builder.free and not builder.scope.same_size(subscript.size, size):
                 base = _resized(builder, base, axis, len(pairs), size, subscript.size)
-            step = subscript.as_coeff_Add()[1]
-            stepping = state and axis == 0 and isinstance(step, Index)
-            builder.uses.append((step if stepping else subscript, size))
+            used = subscript
+            if state and axis == 0 and subscript.is_Add and free_indices(subscript):
+                if is_step(builder, subscript, size):
+                    (used,) = free_indices(subscript)
+                else:  # read as an ordinary array, it sets no index's range
+                    base = s.Subscript(base, (s.Slice(),))
+            builder.uses.append((used, size))
             from_end = not free_indices(subscript) and size.free_symbols and subscript - size == -1
             items.append(builder.scalar(-1 if from_end else subscript))
         elif isinstance(subscript, Access):
@@ -95,7 +107,7 @@ def pick(
 def _unflattened(
     builder: "Builder", base: s.Node, shape: Shape, subscripts: Sequence[Expr]
 ) -> tuple[s.Node, list[tuple[Expr, Expr]]]:
-    """`base`, reshaped where a subscript counts several axes; and each axis's subscript and size."""
+    """`base`, reshaped where a subscript counts several axes; and each subscript with its size."""
     pairs: list[tuple[Expr, Expr]] = []
     for subscript, size in zip(subscripts, shape, strict=True):
         if len(builder.labels(subscript)) < 2 or isinstance(subscript, Access):

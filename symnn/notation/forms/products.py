@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
@@ -70,7 +71,7 @@ def product(builder: "Builder", factors: Sequence[Expr], bound: Axes, axes: Axes
         if count not in (1, 2) and (scale.as_numer_denom()[1] / count).as_numer_denom()[1] == 1:
             if mean := contractions.mean(builder, piece, axes):
                 scale *= count
-                arrays.append((piece, mean))
+                arrays.append((replace(piece, divisor=count), mean))
                 continue
         arrays.append((piece, _piece(builder, piece, axes)))
     return _with_rows(builder, scale, arrays, axes)
@@ -193,9 +194,10 @@ def _written(
         return (
             group,
             _letter_order(builder, piece),
-            builder.style.factor_key(piece.expr, array.node),
+            builder.style.factor_key(piece.expr, array.node, sums),
         )
 
+    sums = [piece.body for piece, _ in arrays if piece and piece.body.is_Add]
     plain = all(piece and not array.chain for piece, array in arrays)
     number, above, below = _coefficient(builder, scale)
     for piece, array in sorted(arrays, key=key):
@@ -220,6 +222,9 @@ def _letter_order(builder: "Builder", piece: Piece) -> int:
     ):
         return -1
     last = len(builder.free)
+    summed = not indices <= builder.free.keys()
+    if summed and isinstance(first, Access) and not builder.style.varies(first.tensor):
+        return -1  # sum(w[k] * x[t + k], k)
     if not tensors(first) or isinstance(first, Partial):
         return last
     return max(

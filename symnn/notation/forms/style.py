@@ -11,6 +11,7 @@ from sympy import Expr
 from ...equations import syntax as s
 from ...equations.atoms import Index, Placeholder, Tensor
 from ...equations.binders import Sum, accesses, free_indices
+from ...equations.functions import log
 from ...equations.nodes import Access, Apply, Compare, Delta, Inside, Partial, Where
 from ...equations.program import blocks
 from ...equations.scope import Scope
@@ -91,7 +92,7 @@ class Style:
 
         for place, factor in enumerate(factors):
             base, exponent = factor.as_base_exp()
-            if not (base.is_Add and exponent.is_Integer and tensors(base)):
+            if not (base.is_Add and exponent.is_Integer and base.has(Access, Placeholder)):
                 continue
             signs = set(map(is_negative, base.args))
             if signs == {False} or (len(signs) == 2 and _signature(base) in self._differences):
@@ -117,7 +118,7 @@ class Style:
         if not read:
             kind = 0 if term.is_Number else 1 if free_indices(term) or term.has(Placeholder) else 3
         else:
-            kind = 1 if any(map(self._varies, read)) else 2
+            kind = 1 if any(map(self.varies, read)) else 2
         count = sum(isinstance(part, s.Name) for part in s.walk(node))
         weighted = kind == 1 and not any(map(is_gradient, read)) and self._is_weighted_sum(term)
         text, order = to_text(node), sorted(map(self._place, read))
@@ -125,30 +126,34 @@ class Style:
         return is_negative(term), kind, not weighted, weight, order, len(text), text
 
     def _is_weighted_sum(self, term: Expr) -> bool:
-        return isinstance(term, Sum) and not all(map(self._varies, tensors(term)))
+        return isinstance(term, Sum) and not all(map(self.varies, tensors(term)))
 
-    def factor_key(self, factor: Expr, node: s.Node) -> tuple[object, ...]:
+    def factor_key(
+        self, factor: Expr, node: s.Node, others: Collection[Expr] = ()
+    ) -> tuple[object, ...]:
         """Orders a product: constants, gradients, names, functions, sums, then matrix products."""
         base = factor.as_base_exp()[0]
         read = tensors(factor)
-        if not read and not free_indices(factor):
+        if not read and not free_indices(factor) and not factor.has(Placeholder):
             kind = 0 if factor.is_number else 1 if base.is_Atom else 2
-        elif isinstance(base, Access):
-            kind = 3 if is_gradient(base.tensor) else 4
+        elif isinstance(base, Access | Placeholder):
+            gradient = isinstance(base, Access) and is_gradient(base.tensor)
+            kind = 3 if gradient else 6 if others and 1 - factor in others else 4  # q * r * (1 - r)
         elif isinstance(base, Apply | Compare | Delta | Inside | Where | Partial):
-            kind = 6
+            kind = 8 if isinstance(base, Apply) and base.function == log else 5
         elif base.is_Add:
-            kind = 5 if base.as_coeff_Add()[0] != 0 else 7
+            kind = 6 if base.as_coeff_Add()[0] != 0 else 7
         else:
-            kind = 8
-        return kind, sorted(map(self._place, read)), to_text(node)
+            kind = 9
+        return kind, sorted(map(self._place, read)), base.is_Add, to_text(node)
 
-    def _varies(self, tensor: Tensor) -> bool:
+    def varies(self, tensor: Tensor) -> bool:
+        """Whether `tensor` is anything but a parameter."""
         return tensor.per_sample or tensor in self.scope.program or is_gradient(tensor)
 
     def _place(self, tensor: Tensor) -> tuple[bool, int]:
         """Parameters first, then all else in the order of the forward pass."""
-        return self._varies(tensor), self._places.get(tensor.name, -1)
+        return self.varies(tensor), self._places.get(tensor.name, -1)
 
 
 def _signature(total: Expr) -> _Signature:

@@ -11,7 +11,7 @@ from ...equations.calls import NAMES, REDUCTIONS, bound_indices, index_name
 from ...equations.functions import FUNCTIONS
 from ...equations.text import to_text
 from ..symbols import given_symbol, word
-from . import tex
+from . import conditions, tex
 from .tex import ATOM, PRODUCT, SCRIPTED, Tex
 
 if TYPE_CHECKING:
@@ -44,11 +44,6 @@ def call(setter: "Typesetter", node: s.Call, at: "At") -> Tex:
     """The call, or its entry `at` if it takes picks."""
     handler = _function if _is_elementwise(node) else _HANDLERS[node.name]
     return handler(setter, node, at)
-
-
-def indicator(condition: Tex) -> Tex:
-    """1 if `condition` holds, else 0."""
-    return Tex(r"\mathbb{I}" + tex.fenced(condition.text, "[", "]"))
 
 
 def _escaped(name: str) -> str:
@@ -142,7 +137,10 @@ def _over_indices(setter: "Typesetter", node: s.Call) -> Tex:
     indices = [positions.declare(item, index_name(item)) for item in node.args[1:]]
     body = setter.tex(node.args[0])
     sign = "\\" + node.name if node.name in ("max", "min") else r"\sum"
-    signs = " ".join(sign + positions.limits(index) for index in indices)
+    signs = " ".join(
+        sign + positions.limits(index, needed=isinstance(item, s.Comparison))
+        for index, item in zip(indices, node.args[1:], strict=True)
+    )
     positions.forget(indices)
     if node.name == "logsumexp":
         return tex.operator(rf"\log {signs}", tex.applied(r"\exp", body.text))
@@ -181,7 +179,7 @@ def _where(setter: "Typesetter", node: s.Call, at: "At") -> Tex:
     rest: s.Node = node
     while isinstance(rest, s.Call) and rest.name == "where":
         test, then, rest = rest.args
-        condition = setter.condition(test, at).text
+        condition = conditions.condition(setter, test, at)
         rows.append(rf"{setter.operand(then, at).text} & \text{{if }} {condition}")
     rows.append(rf"{setter.operand(rest, at).text} & \text{{otherwise}}")
     text = r"\begin{cases} " + r" \\ ".join(rows) + r" \end{cases}"
@@ -245,9 +243,27 @@ def _joined(setter: "Typesetter", node: s.Call, at: "At") -> Tex:
     parts = [setter.tex(part).text for part in node.args]
     if node.name == "with_bias":
         parts.insert(0, "1" if rank == 1 else r"\mathbf{1}")
-    axis = next((setter.positions.position(k.value) for k in node.keywords), -1) % rank
+    given = (item for k in node.keywords for item in getattr(k.value, "items", (k.value,)))
+    axis = next((setter.positions.position(x) for x in given if x != s.Name("None")), -1) % rank
     if rank > 2:
         return tex.applied(_on_axes("concat", [axis]), *parts)
+    return _blocks(parts, axis)
+
+
+def _padded(setter: "Typesetter", node: s.Call, at: "At") -> Tex:
+    """One row or column of zeros is shown in place."""
+    operand, *widths = node.args
+    rank, axes = len(setter.shape(node)), _axes(setter, node, [-1])
+    counts = [setter.positions.position(width) for width in widths]
+    filled = any(keyword.name == "value" for keyword in node.keywords)
+    if filled or rank > 2 or len(axes) > 1 or sorted(counts, key=str) != [0, 1]:
+        return _plain(setter, node, at)
+    zero = "0" if rank == 1 else r"\mathbf{0}" if axes[0] else r"\mathbf{0}^\top"
+    parts = [zero, setter.tex(operand).text]
+    return _blocks(parts if counts[0] else parts[::-1], axes[0])
+
+
+def _blocks(parts: Sequence[str], axis: int) -> Tex:
     return Tex(r"\begin{bmatrix} " + (" & " if axis else r" \\ ").join(parts) + r" \end{bmatrix}")
 
 
@@ -281,6 +297,7 @@ _HANDLERS: dict[str, Callable[["Typesetter", s.Call, "At"], Tex]] = {
     **dict.fromkeys(("inv", "pinv"), _inverse),
     **dict.fromkeys(("zeros", "ones", "eye"), _filled),
     **dict.fromkeys(("concat", "with_bias"), _joined),
+    "pad": _padded,
     "where": _where,
     "diff": _derivative,
     "outer": _outer,

@@ -77,9 +77,11 @@ class Positions:
         for index in indices:
             del self.letters[index]
 
-    def limits(self, index: Index) -> str:
-        r"""`_{k=1}^{K}`."""
+    def limits(self, index: Index, needed: bool = False) -> str:
+        r"""`_{k=1}^{K}`; just `_{k}` for a bulky limit that the subscripts imply."""
         letter, first = self.letters[index]
+        if index.size.has(sympy.floor) and not needed:
+            return f"_{{{letter}}}"
         return f"_{{{letter}={self._size(first)}}}^{{{self._size(first + index.size - 1)}}}"
 
     def position(self, node: s.Node) -> Expr:
