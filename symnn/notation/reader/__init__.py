@@ -2,5 +2,5 @@
 
 `tokens` and `macros` give TeX's tokens, `markup` keeps what has mathematical meaning, `layout` cuts
 it into equations, and `typeset` parses each side without knowing any model. `readings` then lists
-what a pair of sides can mean, by running `interpreter` once for each way to settle what is ambiguous.
+what a pair of sides can mean, by running `interpreter` for each way to settle its ambiguities.
 """

@@ -7,8 +7,8 @@ import sympy
 from ...equations.errors import ParseError
 from . import typeset as t
 from .choices import NoLayer, Unrelated
-from .lookup import Scripts
 from .quantities import ONE, ZERO, Quantity, call, number, transposed, whole_number, with_unit
+from .scripts import Scripts
 
 if TYPE_CHECKING:
     from .interpreter import Interpreter
@@ -61,14 +61,14 @@ def read_matrix(reader: "Interpreter", grid: Grid) -> Quantity:
     flat = [value for row in values for value in row]
     if len(flat) == 1:
         return flat[0]
+    if len(flat) == 2 and flat[0].node == ONE and len(flat[1].own) == 1:
+        return with_unit(flat[1])
     if len(flat) == 2 and flat[0].node == ZERO and flat[1].rank == 2:
         axis = int(across)
         shape = tuple(size + int(k == axis) for k, size in enumerate(flat[1].shape))
         return Quantity(call("pad", flat[1].node, ONE, ZERO, axis=number(axis)), shape)
     if len({len(row) for row in grid}) > 1 or any(value.rank > 1 for value in flat):
         raise ParseError("an array of unequal rows, or of matrices, cannot be checked.")
-    if len(flat) == 2 and flat[0].node == ONE and flat[1].rank == 1:
-        return with_unit(flat[1])
     size = sum(value.shape[0] if value.shape else 1 for value in flat)
     vector = Quantity(call("concat", *(value.column for value in flat)), (sympy.S(size),))
     if across or len(grid[0]) == 1:

@@ -30,7 +30,7 @@ class Convention:
     """A habit that an author keeps for a whole document, and that departs from the model's.
 
     It is adopted if that makes at least `evidence` more equations right. One equation is too
-    little for a habit that looks just like a common mistake. Habits of one `topic` exclude each other.
+    little for a habit that looks just like a common mistake. Only one of a `topic` is adopted.
     """
 
     topic: str

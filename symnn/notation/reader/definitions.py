@@ -8,9 +8,10 @@ from . import typeset as t
 from .choices import LayerLetter, NoLayer, UnknownSymbol
 from .indices import AXIS, LAYER_LETTERS, SAMPLE, is_count
 from .interpreter import Interpreter
-from .lookup import Scripts, is_bracketed
 from .network import names_in, substituted
+from .quantities import ZERO
 from .readings import Context, finished
+from .scripts import Scripts, is_bracketed
 from .vocabulary import VARIABLE, Meaning
 
 
@@ -76,6 +77,8 @@ def _member(reader: Interpreter, left: t.Scripted, right: t.Box) -> Member | Non
     node = finished(reader, value.column)
     if not names_in(node):
         raise UnknownSymbol("it holds none of the model's values.")
+    if isinstance(node, s.Subscript) and node.items == (ZERO,) and not indices:
+        node = node.base if reader.vocabulary.shape(node.base)[0] == (1,) else node
     whole = _whole(node, tuple(indices))
     if whole is None:
         stem = t.name_of(left) + label + ("" if layer is None else str(abs(layer)))

@@ -9,9 +9,10 @@ from ...equations.errors import ParseError
 from . import typeset as t
 from .choices import Convention, UnknownSymbol
 from .indices import SAMPLE, is_count
-from .lookup import Found, is_bracketed
+from .lookup import Found
 from .network import BATCH_SIZE, names_in
 from .quantities import Quantity, call, transposed
+from .scripts import is_bracketed
 from .vocabulary import CUSTOMARY
 
 if TYPE_CHECKING:
@@ -162,7 +163,7 @@ class Derivatives:
         return (box, found) if found.meaning.role == "loss" else None
 
     def _of_one_sample(self, box: t.Scripted, found: Found) -> bool:
-        """Whether the loss's symbol means one sample's loss: by its script, or by the author's habit."""
+        """Whether the loss's symbol means one sample's: by its script, or by the author's habit."""
         self._reader.used.append((box, found))
         marks = [piece for run in found.rest.subs for piece in run]
         marks += [sup.inside for sup in found.rest.sups if isinstance(sup, t.Group)]

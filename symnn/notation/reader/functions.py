@@ -11,9 +11,9 @@ from ...equations.functions import ACTIVATIONS, FUNCTIONS
 from ...equations.parser import parse_expression
 from . import typeset as t
 from .choices import NoLayer
-from .lookup import Scripts, is_bracketed
 from .network import ARGUMENT, Layer, substituted
 from .quantities import Quantity, call, number, total, transposed
+from .scripts import Scripts, is_bracketed
 from .vocabulary import Vocabulary, template
 
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ class Functions:
         return reader.scripted(value, after), end
 
     def _bare_argument(self, parts: tuple[t.Box, ...], place: int) -> tuple[Quantity, int]:
-        """In `\\log p \\, y` the argument may end after any factor, but not pass another function."""
+        """In `\\log p \\, y` the argument may end after any factor before the next function."""
         value, end = self._reader.factor(parts, place)
         while end < len(parts) and isinstance(t.scripted(parts[end]).base, t.Glyph | t.Numeral):
             numeric = isinstance(value.node, s.Number)
@@ -205,7 +205,7 @@ class Functions:
     def _generic(
         self, glyph: str, scripts: Scripts, argument: Quantity
     ) -> tuple[list[s.Node | str], Scripts]:
-        """What f, g or sigma can be: the activation of the layer that its script or argument names."""
+        """What f, g or sigma can be: the activation of the layer that it or its argument names."""
         reader, vocabulary = self._reader, self._vocabulary
         found: list[s.Node] = self._activations()
         marks = [sup for sup in scripts.sups if is_bracketed(sup) or t.glyphs(sup)]
@@ -271,13 +271,12 @@ class Functions:
         if BATCH in value.shape and name not in ("sum", "mean"):
             raise ParseError(f"{name} cannot be taken over the samples.")
         reduced = total(value, axes, name)
-        if reduced.rank > 1:  # it goes on to meet the whole array
-            kept = [size**0 if axis in axes else size for axis, size in enumerate(value.shape)]
-            if isinstance(node := reduced.node, s.Call) and self._choices.pick(
-                "keep axes", (False, True)
-            ):
-                keywords = (*node.keywords, s.Keyword("keepdims", s.Name("True")))
-                reduced = Quantity(s.Call(node.name, node.args, keywords), tuple(kept))
+        node = reduced.node
+        if reduced.rank > 1 and isinstance(node, s.Call):  # it may go on to meet the whole array
+            if self._choices.pick("keep axes", (False, True)):
+                kept = (size**0 if k in axes else size for k, size in enumerate(value.shape))
+                keep = s.Keyword("keepdims", s.Name("True"))
+                reduced = Quantity(s.Call(node.name, node.args, (*node.keywords, keep)), (*kept,))
         return reduced, rest
 
     def _softmax_of_entry(self, name: str, value: Quantity) -> Quantity:

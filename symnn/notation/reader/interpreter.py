@@ -14,8 +14,9 @@ from .choices import Choices, UnknownSymbol, Unrelated
 from .derivatives import Derivatives, with_fractions
 from .functions import Functions
 from .indices import LAYER_LETTERS, Indices
-from .lookup import Found, Lookup, Scripts
+from .lookup import Found, Lookup
 from .quantities import ONE, Algebra, Quantity, call, number, total, transposed
+from .scripts import Scripts
 from .standard import StandardSymbols
 from .sums import PRODUCT, SUM, Sums, with_whole_sums
 from .vocabulary import VARIABLE, Vocabulary
@@ -88,7 +89,7 @@ class Interpreter:
         return self.algebra.add(terms) if terms[1:] else terms[0]
 
     def _product(self, operands: Operands, key: int) -> Quantity:
-        """Juxtaposition binds first and the elementwise product last, unless shapes say otherwise."""
+        """Juxtaposition binds first and the elementwise product last, in the usual reading."""
         for place in reversed(range(1, len(operands))):
             if operands[place][0] == "/":
                 end = place + 1
@@ -153,7 +154,7 @@ class Interpreter:
         return self._enclosed(box), place + 1
 
     def has_arguments(self, parts: tuple[t.Box, ...], place: int) -> bool:
-        """Whether a bracket says what the symbol before it depends on: E(W, b), but not y(1 - y)."""
+        """Whether a bracket says what the symbol before it depends on: E(W, b), not y(1 - y)."""
         after = t.scripted(parts[place + 1]) if parts[place + 1 :] else None
         meanings = self.vocabulary.lookup(t.name_of(parts[place]))
         if not (
@@ -175,7 +176,7 @@ class Interpreter:
             return bool(found) and not given.isdisjoint(found[0].members.values())
 
         computed = all(
-            node in map(s.Name, system.definitions) for node in meanings[0].members.values()
+            getattr(node, "id", "") in system.definitions for node in meanings[0].members.values()
         )
         if meanings[0].role == "loss":
             return True

@@ -13,6 +13,7 @@ from . import typeset as t
 from .choices import Convention, NoLayer, UnknownSymbol
 from .indices import AXIS, LAYER_LETTERS, SAMPLE, is_count
 from .quantities import ZERO, Quantity, transposed, whole_number, with_unit
+from .scripts import MARKS, Scripts, is_bracketed
 from .vocabulary import CUSTOMARY, Meaning
 
 if TYPE_CHECKING:
@@ -26,92 +27,10 @@ RENUMBERINGS = {
 }  # fmt: skip
 SWAPPED_LETTERS = Convention("letters", "it swaps the letters of activation and pre-activation", 3)
 TRANSPOSED_WEIGHTS = Convention("weights", "its weights are the transposes of the model's", 3)
+LAST_HIDDEN = Convention("depth", "its L is the last hidden layer", 1)
 Y_IS_OUTPUT = Convention("y", "its y is the output", 2)
 SAMPLES_IN_ROWS = Convention("batch", "its matrices of samples hold one sample a row", 1)
-_MARKS = ("T", "+", r"\dagger", "times")
 _WHOLE_AXIS = (t.Glyph("cdot"), t.Glyph("times"))
-
-
-@dataclass(frozen=True)
-class Scripts:
-    """What is left of a symbol's scripts. Each subscript is a run of pieces typed together."""
-
-    subs: tuple[tuple[t.Box, ...], ...]
-    sups: tuple[t.Box, ...]
-
-    @classmethod
-    def of(cls, box: t.Scripted) -> "Scripts":
-        """The scripts of `box`."""
-        subs = tuple(_pieces(item) for script in box.subs for item in t.items(script))
-        return cls(subs, tuple(piece for script in box.sups for piece in _upper(script)))
-
-    def without_first_sub(self, count: int = 1) -> "Scripts":
-        """Without the first pieces of the first subscript."""
-        rest = self.subs[0][count:]
-        return replace(self, subs=(*[rest] * bool(rest), *self.subs[1:]))
-
-    def without_sup(self, place: int) -> "Scripts":
-        """Without one superscript."""
-        return replace(self, sups=self.sups[:place] + self.sups[place + 1 :])
-
-    def without_label(self, label: str) -> "Scripts | None":
-        """Without the script that spells `label`, if there is one."""
-        if not label:
-            return self
-        for place, sup in enumerate(self.sups):
-            if t.flat_text(sup).casefold() == label.casefold():
-                return self.without_sup(place)
-        text = ""
-        for place, run in enumerate(self.subs):
-            for count, piece in enumerate(run, 1):
-                text += t.flat_text(piece)
-                if text.casefold() == label.casefold():
-                    return replace(self, subs=self.subs[place:]).without_first_sub(count)
-        if self.subs[1:] and t.flat_text(t.Listed(self.subs[-1])).casefold() == label.casefold():
-            return replace(self, subs=self.subs[:-1])
-        return None
-
-    def entries(self, room: int) -> list[t.Box]:
-        """The subscripts, cut into at most `room` where that can be done: `ji` and `12` are two."""
-        pieces = [piece for run in self.subs for piece in run]
-        if len(pieces) > room:
-            return [t.product(run) for run in self.subs]
-        digits = [
-            part
-            for piece in pieces
-            for part in (map(t.Numeral, piece.text) if isinstance(piece, t.Numeral) else [piece])
-        ]
-        return digits if len(self.subs) == 1 and len(digits) <= room else pieces
-
-
-def _pieces(box: t.Box) -> tuple[t.Box, ...]:
-    parts = t.factors(box)
-    return (box,) if any(isinstance(part, t.Operator) for part in parts) else parts
-
-
-def _upper(script: t.Box) -> Iterator[t.Box]:
-    """A superscript in its parts, where it strings together layer, sample and `T`."""
-    parts = [part for item in t.items(script) for part in _pieces(item)]
-    if isinstance(script, t.Scripted) and not script.subs and isinstance(script.base, t.Group):
-        yield from (script.base, *script.sups)
-    elif isinstance(script, t.Terms) and t.name_of(t.factors(script.terms[-1])[-1]) == "T":
-        *rest, mark = t.factors(script.terms[-1])  # l + 1 T
-        yield from (
-            [replace(script, terms=(*script.terms[:-1], t.product(rest))), mark]
-            if rest
-            else [script]
-        )
-    elif all(is_bracketed(part) or t.name_of(part) in _MARKS for part in parts[1:]):
-        yield from parts
-    elif is_bracketed(parts[0]) and len(parts) == 2:
-        yield from parts
-    else:
-        yield script
-
-
-def is_bracketed(box: t.Box) -> bool:
-    """Whether a superscript is in the brackets that say it is no power."""
-    return isinstance(box, t.Group) and box.opening in "([<"
 
 
 @dataclass(frozen=True)
@@ -137,7 +56,14 @@ class Lookup:
 
     def layer(self, box: t.Box) -> int:
         """The document's number for the layer that a script names."""
-        return self._indices.layer(box, self._vocabulary.last_layer + self.shift())
+        last = self._vocabulary.last_layer + self.shift()
+        written = self._indices.layer(box, last)
+        beyond = written > last and "L" in t.glyphs(box)
+        if (beyond or LAST_HIDDEN.topic in self._choices.adopted) and self._choices.follows(
+            LAST_HIDDEN
+        ):
+            return self._indices.layer(box, last - 1)
+        return written
 
     def find(self, box: t.Scripted) -> Found:
         """What the symbol stands for. One with a layer script outranks one without."""
@@ -217,7 +143,7 @@ class Lookup:
             )
 
         for place, sup in sorted(enumerate(rest.sups), key=lambda pair: not names_layer(pair[1])):
-            if t.name_of(sup) in _MARKS or (isinstance(sup, t.Terms) and sup.negative[0]):
+            if t.name_of(sup) in MARKS or (isinstance(sup, t.Terms) and sup.negative[0]):
                 continue
             sample = t.glyphs(sup) & {"i", "n"} and is_bracketed(sup) and not names_layer(sup)
             if sample and (not several or rest.subs and names_layer(rest.subs[0][0])):

@@ -1,5 +1,6 @@
 """Values with their shapes, and what it means to write two of them side by side."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
@@ -35,7 +36,7 @@ def whole_number(expr: Expr) -> s.Node:
 
 @dataclass(frozen=True)
 class Quantity:
-    """A value. Where `shape` has the size BATCH it holds all samples, while `node` is one sample's."""
+    """A value. Where `shape` has the size BATCH it holds all samples, and `node` is one's."""
 
     node: s.Node
     shape: Shape = ()
@@ -61,8 +62,8 @@ class Quantity:
     @property
     def column(self) -> s.Node:
         """`node`, without the `.T` that makes a vector a row."""
-        transposed = isinstance(self.node, s.Transpose) and len(self.own) == 1
-        return self.node.operand if transposed else self.node  # type: ignore[attr-defined]
+        node = self.node
+        return node.operand if isinstance(node, s.Transpose) and len(self.own) == 1 else node
 
     def holding(self, node: s.Node) -> "Quantity":
         """Another value of the same shape."""
@@ -140,6 +141,12 @@ class Algebra:
         if value.filler == "identity" and other.rank > 1:
             eye = call("eye", whole_number(other.shape[-1]))
             return Quantity(_scaled(value.node, eye), other.shape[-1:] * 2)
+        if (
+            value.filler == "repeated"
+            and value.shape == (BATCH,)
+            and other.shape == other.own != ()
+        ):
+            return Quantity(value.node, (*other.own, BATCH))
         if self._bias_units and len(value.own) == len(other.own) == 1:
             if self.same(value.own, (other.own[0] + 1,)):  # the bias unit's entry is dropped
                 return Quantity(s.Subscript(value.column, (_FROM_ONE,)), other.shape)
@@ -151,16 +158,17 @@ class Algebra:
                 return Quantity(call("reshape", value.node, *map(whole_number, shape)), shape)
         return value
 
-    def elementwise(self, nodes_to_node: object, *values: Quantity) -> Quantity:
+    def elementwise(self, nodes_to_node: Callable[..., s.Node], *values: Quantity) -> Quantity:
         """`nodes_to_node(*nodes)`, entry by entry."""
         widest = max(values, key=lambda v: (v.rank, sum(size != 1 for size in v.shape)))
         for value in values:
             widest = self.aligned(value, widest)[1]
         fitted = [self.aligned(value, widest)[0] for value in values]
+        widest = max((widest, *fitted), key=lambda value: value.rank)
         row = widest.rank == 1 and all(value.row for value in fitted if value.shape)
         fillers = {value.filler for value in fitted if value.rank == widest.rank} - {""}
         filler = "repeated" if widest.shape and fillers else min(fillers, default="")
-        node = nodes_to_node(*(value.node for value in fitted))  # type: ignore[operator]
+        node = nodes_to_node(*(value.node for value in fitted))
         return Quantity(node, widest.shape, row, filler)
 
     def add(self, terms: list[Quantity]) -> Quantity:
@@ -180,7 +188,8 @@ class Algebra:
     def times(self, sign: str, left: Quantity, right: Quantity) -> Quantity:
         """The product that `sign` makes; an empty sign is juxtaposition."""
         if sign == "odot":
-            if left.shape and right.shape and left.rank != right.rank:
+            repeated = "repeated" in (left.filler, right.filler)
+            if left.shape and right.shape and left.rank != right.rank and not repeated:
                 self._choices.misfits("an elementwise product needs equal shapes")
             return self.binary("*", left, right)
         if sign == "otimes" and left.rank == right.rank == 1:

@@ -1,6 +1,6 @@
 """Lists what a pair of sides can mean, the likeliest reading first."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
@@ -16,14 +16,16 @@ from .derivatives import PARTIAL, is_derivative
 from .functions import built_in, may_be_function
 from .indices import SAMPLE
 from .interpreter import Interpreter
-from .lookup import Scripts
 from .network import names_in, substituted
 from .quantities import Quantity, call, total, whole_number
+from .scripts import Scripts
 from .standard import CONSTANTS, LEARNING_RATES, count_placeholder
+from .sums import SUM, unbound_letters
 from .tokens import Token
 from .vocabulary import Vocabulary
 
 T = TypeVar("T")
+IMPLIED_SUMS = Convention("sums", "it sums over repeated indices without saying so", 2)
 _STEPS = ("new", "old", "t", "t1", r"\tau", r"\tau1", "k", "k1")
 
 
@@ -58,7 +60,7 @@ class Context:
     def interpretations(
         self, sides: list[t.Box], layers: dict[str, int], read: Callable[[Interpreter], T]
     ) -> Iterator[T]:
-        """`read` under each set of choices, fewest unusual ones first. Raises if none can be read."""
+        """`read` under each set of choices, the most usual first. Raises if none can be read."""
         waiting: deque[tuple[dict[Hashable, int], int]] = deque([({}, 0)])
         errors, succeeded = [], False
         for _ in range(limits.READINGS):
@@ -93,7 +95,8 @@ class Context:
         stated = [box for box in pair.conditions if reader.indices.mentions_layer(box)]
         if any(_truth(reader, box) is False for box in stated):
             raise NoLayer("the equation is not stated for this layer.")
-        left, right = _matched(reader, reader.value(pair.left), reader.value(pair.right))
+        left = reader.value(pair.left)
+        left, right = _matched(reader, left, reader.value(_with_implied_sums(reader, pair.right)))
         if sum(letter.role == SAMPLE for letter in reader.indices.letters.values()) > 1:
             raise ParseError("an equation between different samples cannot be checked.")
         sets_number = any(not names_in(v.node) and not v.filler for v in (left, right))
@@ -123,15 +126,30 @@ def parse_side(vocabulary: Vocabulary, tokens: list[Token]) -> t.Box:
     """The tree of one side, in which letters that spell a known name are one word."""
 
     def is_word(word: str) -> bool:
-        known = len(word) > 2 and built_in(word) or word in ("tr", "ln")
-        known = known or vocabulary.lookup(word) or vocabulary.functions.get((word, ""))
+        known = built_in(word) or vocabulary.lookup(word) or vocabulary.functions.get((word, ""))
         return bool(known) and not (len(word) < 4 and all(map(vocabulary.owns, word)))
 
     return t.parse(tokens, is_word)
 
 
+def _with_implied_sums(reader: Interpreter, right: t.Box) -> t.Box:
+    """The right side, with a sum before each term that repeats an index which the left lacks."""
+    free = {text for text, letter in reader.indices.letters.items() if letter.role}
+    terms = []
+    for term in right.terms if isinstance(right, t.Terms) else (right,):
+        subscripts = (sub for box in t.symbols(term) for sub in t.scripted(box).subs)
+        counts = Counter(glyph for sub in subscripts for glyph in t.glyphs(sub))
+        repeated = {glyph for glyph in counts if counts[glyph] > 1} & unbound_letters(term)
+        repeated = repeated.intersection("ijk") - free
+        if repeated and reader.choices.follows(IMPLIED_SUMS):
+            letters = t.Listed(tuple(map(t.Glyph, sorted(repeated))))
+            term = t.Product((t.Scripted(t.Glyph(SUM), (letters,)), *t.factors(term)))
+        terms.append(term)
+    return replace(right, terms=tuple(terms)) if isinstance(right, t.Terms) else terms[0]
+
+
 def _at_class(reader: Interpreter, node: s.Node) -> s.Node:
-    """A side with the target as a subscript, as in -log p_y, where the model's target is one-hot."""
+    """A side with the target as a subscript, as in -log p_y, where the model's is one-hot."""
     network = reader.vocabulary.network
     letter = reader.indices.letters.get("y")
     if (

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 from ...equations import syntax as s
 from . import typeset as t
 from .indices import AXIS
-from .lookup import Found, Scripts
+from .lookup import Found
 from .network import BATCH_SIZE, names_in
 from .quantities import ONE, Quantity, call, transposed, whole_number
+from .scripts import Scripts
 from .sums import BATCH_LETTERS, SUM
 from .vocabulary import CUSTOMARY, DELTA, Meaning
 

@@ -61,7 +61,7 @@ def with_whole_sums(box: t.Terms, free: set[str]) -> t.Terms:
         for at in reversed([k for k, part in enumerate(parts[:-1]) if t.name_of(part) == SUM]):
             letters = set(Limits.of(t.scripted(parts[at])).letters) - free
             end = place + 1
-            while end < len(box.terms) and letters & _unbound(box.terms[end]):
+            while end < len(box.terms) and letters & unbound_letters(box.terms[end]):
                 end += 1
             if end > place + 1:
                 terms = (t.product(parts[at + 1 :]), *box.terms[place + 1 : end])
@@ -74,7 +74,7 @@ def with_whole_sums(box: t.Terms, free: set[str]) -> t.Terms:
     return box
 
 
-def _unbound(box: t.Box) -> set[str]:
+def unbound_letters(box: t.Box) -> set[str]:
     """The letters in the scripts of `box` that no sum in it declares."""
     scripted = [part for part in t.walk(box) if isinstance(part, t.Scripted)]
     used = {g for part in scripted for script in part.subs + part.sups for g in t.glyphs(script)}

@@ -286,7 +286,7 @@ def parse(tokens: list[Token], is_word: Callable[[str], bool]) -> Box:
     if any(depth > limits.NESTING for _, depth in with_depth(tokens)):
         raise LimitError(f"a formula may nest at most {limits.NESTING} deep.")
     try:
-        tree: Any = _parser().parse(list(_words(tokens, is_word)))  # type: ignore[arg-type]
+        tree: Any = _parser().parse(list(_words(tokens, is_word)))
     except lark.UnexpectedToken as error:
         if error.token.type == "$END":
             raise ParseError("it ends too early: close a bracket or add an operand.") from None

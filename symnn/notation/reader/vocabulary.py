@@ -21,7 +21,8 @@ from . import typeset as t
 from .network import ARGUMENT, Network
 from .quantities import call
 
-K, V = TypeVar("K"), TypeVar("V")
+K = TypeVar("K")
+V = TypeVar("V")
 
 # By rank: the first kind that fits a symbol is its meaning. Only customary ones compete.
 STATED, OWN, CUSTOMARY = range(3)
@@ -213,7 +214,7 @@ class Vocabulary:
                 add([DELTA], {None: call("grad", s.Name(name))}, role="error", label=name)
         add(["z", "u", "net"], pre, weak=True)
         add(["a", "h"], post, weak=True)
-        output = {None: s.Name(system.output.name)}
+        output: dict[int | None, s.Node] = {None: s.Name(system.output.name)}
         if network.layers:
             add([r"\hat y", "y"], output)
             add(["o", "p"], output, weak=True)

@@ -1,11 +1,10 @@
 """Checks the mathematics in files: claims in the equation language, and LaTeX in documents."""
 
-from dataclasses import replace
-
 from ...equations.errors import ParseError
 from ...equations.parser import parse
 from ...equations.system import System
 from ...equations.text import statement_text
+from ...notation.reader.choices import Unrelated
 from ..checker import Checker
 from ..result import Result, combined
 from .document import Document
@@ -33,10 +32,13 @@ def check_latex(system: System | None, text: str) -> Result:
     delimited = formulas_in(text, ".tex")
     findings = Document(system, delimited or bare_formulas(text)).report().findings
     results = [finding.result for finding in findings if finding.result is not None]
-    for finding in findings:
-        if finding.error is not None and not (delimited and results):
-            raise type(finding.error)(finding.error.reason, finding.line)
-        if finding.result is None and (finding.cause == UNREADABLE or not (delimited and results)):
-            if finding.cause == UNREADABLE or not results:
-                results.append(Result("undecided", finding.reason, finding.line, finding.equation))
-    return combined([replace(result, claims=()) for result in results])
+    if not (delimited and results):
+        for finding in findings:
+            if finding.error is not None and not (results and isinstance(finding.error, Unrelated)):
+                raise type(finding.error)(finding.error.reason, finding.line)
+    results += [
+        Result("undecided", finding.reason, finding.line, finding.equation)
+        for finding in findings
+        if finding.cause == UNREADABLE or not results
+    ]
+    return combined(results)

@@ -56,7 +56,7 @@ class Document:
         return Pass(self._vocabulary, self._judge, adopted).read(self._links)
 
     def _improved(self, current: Pass) -> Pass | None:
-        """A pass with one more habit, if there is one for which the document gives enough evidence."""
+        """A pass with one more habit, if the document gives enough evidence for one."""
         failing = [entry for entry in current.entries if not entry.outcome.holds]
         asked = Counter(habit for entry in failing for habit in entry.consulted)
         trials = []
@@ -123,7 +123,8 @@ class Document:
                 return replace(blank, cause=UNRELATED, reason=reason)
         shown = readings if result.ok else [reading]
         layers = tuple(layer for r in shown for layer in r.reader.indices.layers.values())
-        correct = result.repair and repaired(self._vocabulary, link, reading, result.repair)
+        repair = result.repair
+        correct = repaired(self._vocabulary, link, reading, repair) if repair else None
         line = None if result.ok else link.line
         result = replace(readable(result), line=line, text=link.text)
         return replace(blank, result=result, correct=correct, layers=layers)

@@ -138,7 +138,7 @@ def _line_numbers(text: str) -> list[int]:
 
 
 def _cells(text: str) -> Iterator[tuple[int, str]]:
-    """The formulas of a page, or of each of a notebook's cells: what one leaves open ends with it."""
+    """The formulas of a page, or of each notebook cell: what one leaves open ends with it."""
     before = 0
     for cell in text.split(_CELL_END):
         yield from ((before + line, source) for line, source in _markdown(cell))
@@ -213,7 +213,7 @@ def _notebook_text(text: str, places: dict[int, tuple[int, int, int]]) -> str:
     starts, lines = _line_numbers(text), []
     try:
         for number, cell in enumerate(decoder.decode(text)["cells"], 1):
-            parts = [cell["source"]] if isinstance(cell["source"], str) else cell["source"]
+            parts: Any = [cell["source"]] if isinstance(cell["source"], str) else cell["source"]
             source = "".join(parts)
             if cell["cell_type"] != "markdown" and not source.startswith("%%latex"):
                 continue

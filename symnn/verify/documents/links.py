@@ -71,7 +71,7 @@ def links_of(vocabulary: Vocabulary, formulas: list[list[Token]]) -> list[Link]:
 
 
 def _is_meant_for(formulas: list[list[Token]], place: int, step: int) -> bool:
-    """Whether the formula at `place` is short, and nearer to the next on this side than the other."""
+    """Whether the formula at `place` is short, and no farther from the next on this side."""
 
     def gap(other: int) -> float:
         first, second = sorted((place, other))

@@ -18,7 +18,7 @@ TRIED_READINGS = 16  # of one equation at one layer, among those whose shapes fi
 
 @dataclass(frozen=True)
 class Outcome:
-    """The readings that hold, one for each layer; or the likeliest that fails; or why none was made."""
+    """The reading that holds at each layer, the likeliest that fails, or why there is none."""
 
     holding: list[Reading] = field(default_factory=list)
     failing: Reading | None = None
@@ -67,7 +67,7 @@ class Judge:
         return self._results[statement]
 
     def outcome(self, context: Context, pair: Pair) -> Outcome:
-        """What comes of a pair. A letter for the layer takes every value at which it can be read."""
+        """What comes of a pair. A layer's letter takes every value at which it can be read."""
         try:
             try:
                 return self._at(context, pair, {})
@@ -124,7 +124,7 @@ class Judge:
         return Outcome(holding, next(iter(fitting or failing), None))
 
     def _is_output_apart(self, reading: Reading) -> bool:
-        """Whether it spells out the hidden layers' activation, at a last layer that has another."""
+        """Whether it has the hidden layers' activation, at a last layer with another."""
         network = self._vocabulary.network
         if network is None or len(network.layers) < 2:
             return False
@@ -132,7 +132,7 @@ class Judge:
         names = {name for side in reading.statement.sides for name in names_in(side)}
         applied = any(
             isinstance(part, s.Call) and part.name not in ("grad", "diff", "outer", "sum")
-            and last.pre in (name for argument in part.args for name in _outside_gradients(argument))
+            and last.pre in (name for arg in part.args for name in _outside_gradients(arg))
             for side in reading.statement.sides
             for part in s.walk(side)
         )  # fmt: skip

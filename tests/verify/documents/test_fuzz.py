@@ -12,9 +12,9 @@ from symnn.verify.documents import check_file
 from symnn.verify.documents.extraction import formulas_in
 
 NOTES = sorted(p for p in (Path(__file__).parent / "notes").iterdir() if p.suffix != ".toml")
-ODD = r"""{ } ( ) ^ _ ' | \| & \\ = , . : 0 99 -1 \sum \prod \frac \partial \nabla \left \right \dots
+ODD = r"""{ } ( ) ^ _ ' | \| & \\ = , . : 0 99 -1 \sum \prod \frac \partial \nabla \left \right
     \begin{cases} \end{cases} \begin{bmatrix} \end{bmatrix} \text \hat \mathbf \log \max \infty
-    \over \def \sqrt \delta l L T e I / < é 数 # $ \in \operatorname{pad} \operatorname{softmax}""".split()
+    \over \def \sqrt \delta l L T e I / < é 数 # $ \in \dots \operatorname{pad} \softmax""".split()
 
 
 def damaged(tokens, rng):

@@ -1,4 +1,4 @@
-"""Notes in several authors' styles. A comment marks each line that is wrong or not to be checked."""
+"""Notes in several authors' styles. A comment marks each line that is wrong or left unchecked."""
 
 import re
 from pathlib import Path
