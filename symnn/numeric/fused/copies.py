@@ -69,7 +69,7 @@ def _transposed(vectors: list[Value]) -> list[Value]:
             for row in range(width)
         ]
         # Freezing keeps LLVM from merging these cheap shuffles into dearer ones.
-        vectors = code.each(vectors[0].kind, "freeze {0}", joined(vectors)).split()
+        vectors = code.each(vectors[0].kind, f"freeze {vectors[0].type} {{}}", joined(vectors)).split()
     return vectors
 
 

@@ -5,11 +5,12 @@ that independent chains of instructions are interleaved. An instruction that was
 not written again, which is how the rows of a register tile come to share their loads.
 """
 
+import ctypes
 import struct
-from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cache
 from typing import Union
 
 import numpy as np
@@ -38,7 +39,7 @@ def _operator(symbol: str, swapped: bool = False) -> Callable[["Value", Operand]
     return apply
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Value:
     """Registers or constants of one element type, each `width` elements wide."""
 
@@ -58,7 +59,7 @@ class Value:
     equals, differs = _operator("=="), _operator("!=")
 
     def __neg__(self) -> "Value":
-        return self.code.each(self.kind, "fneg {0}", self)
+        return self.code.each(self.kind, f"fneg {self.type} {{}}", self)
 
     def __abs__(self) -> "Value":
         return self.code.intrinsic("fabs", self)
@@ -74,20 +75,26 @@ class Value:
 
     def cast(self, instruction: str, kind: str) -> "Value":
         """The result of a conversion such as `bitcast` or `sitofp`."""
-        return self.code.each(kind, f"{instruction} {{0}} to {_type(kind, self.width)}", self)
+        return self.code.each(kind, f"{instruction} {self.type} {{}} to {_type(kind, self.width)}", self)
 
     def split(self) -> list["Value"]:
         """Each part as a value of its own."""
-        return [replace(self, parts=(part,)) for part in self.parts]
+        return [Value(self.code, self.kind, self.width, (part,)) for part in self.parts]
 
 
 def joined(values: Sequence[Value]) -> Value:
     """One value with the parts of all these."""
-    return replace(values[0], parts=tuple(part for value in values for part in value.parts))
+    first = values[0]
+    return Value(first.code, first.kind, first.width, sum((value.parts for value in values), ()))
 
 
 def _type(kind: str, width: int) -> str:
     return kind if width == 1 else f"<{width} x {kind}>"
+
+
+@cache
+def _vector_text(kind: str, numbers: tuple[int, ...]) -> str:
+    return "<" + ", ".join(f"{kind} {int(number)}" for number in numbers) + ">"
 
 
 def _suffix(value: Value) -> str:
@@ -137,7 +144,7 @@ class Code:
         self.parameters: list[str] = []
         self.allocations: list[str] = []
         self.lines: list[str] = []
-        self._written: ChainMap[str, str] = ChainMap()
+        self._written: dict[str, str] = {}
         self._names = 0
 
     def _name(self) -> str:
@@ -152,11 +159,16 @@ class Code:
 
     def emit(self, kind: str, width: int, instruction: str, pure: bool = True) -> Value:
         """The result of an instruction. A `pure` one is written at most once in a scope."""
+        return Value(self, kind, width, (self._register(instruction, pure),))
+
+    def _register(self, instruction: str, pure: bool = True) -> str:
         name = self._written.get(instruction) if pure else None
         if name is None:
-            name = self._written[instruction] = self._name()
+            name = self._name()
             self.lines.append(f"{name} = {instruction}")
-        return Value(self, kind, width, (name,))
+            if pure:
+                self._written[instruction] = name
+        return name
 
     def constant(self, number: Operand, kind: str = "i64") -> Value:
         """A scalar of this type, unless `number` is a value already."""
@@ -164,8 +176,7 @@ class Code:
             return number
         if kind not in _SUFFIXES:
             return Value(self, kind, 1, (str(int(number)),))
-        with np.errstate(over="ignore", under="ignore"):
-            rounded = float(self.module.dtype.type(number))
+        rounded = ctypes.c_float(number).value if kind == "float" else number
         return Value(self, kind, 1, ("0x" + struct.pack(">d", rounded).hex(),))
 
     def real(self, number: Operand) -> Value:
@@ -175,18 +186,19 @@ class Code:
 
     def vector(self, kind: str, numbers: Sequence[int]) -> Value:
         """A constant vector of integers."""
-        elements = ", ".join(f"{kind} {int(number)}" for number in numbers)
-        return Value(self, kind, len(numbers), (f"<{elements}>",))
+        return Value(self, kind, len(numbers), (_vector_text(kind, tuple(numbers)),))
 
     def spread(self, value: Value, width: int, count: int = 1) -> Value:
         """`value` repeated to fill `count` parts of this width."""
+        if value.width == width and len(value.parts) == count:
+            return value
         if value.width != width and value.parts[0].startswith("%"):
             first = f"insertelement {_type(value.kind, width)} poison, {value}, i64 0"
             value = self.emit(value.kind, width, first)
             value = self.shuffle(value, value, [0] * width)
         elif value.width != width:
             value = Value(self, value.kind, width, (f"splat ({value})",))
-        return replace(value, parts=value.parts * (count // len(value.parts)))
+        return Value(self, value.kind, width, value.parts * (count // len(value.parts)))
 
     def shuffle(self, first: Value, second: Value, order: Sequence[int]) -> Value:
         """The elements at these places in the two vectors, laid end to end."""
@@ -195,22 +207,24 @@ class Code:
 
     def alike(self, *operands: Operand) -> list[Value]:
         """The operands in one shape. Plain numbers take the type of the last value."""
-        values = [operand for operand in operands if isinstance(operand, Value)]
-        width, count = max(v.width for v in values), max(len(v.parts) for v in values)
-        return [self.spread(self.constant(o, values[-1].kind), width, count) for o in operands]
+        kind, width, count = "", 1, 1
+        for one in operands:
+            if isinstance(one, Value):
+                kind, width, count = one.kind, max(width, one.width), max(count, len(one.parts))
+        return [self.spread(self.constant(one, kind), width, count) for one in operands]
 
-    def each(self, kind: str, template: str, *operands: Operand) -> Value:
-        """`template` for each part, with the operands in place of `{0}`, `{1}` and so on."""
-        values = self.alike(*operands)
-        rows = zip(*(value.split() for value in values), strict=True)
-        return joined([self.emit(kind, values[0].width, template.format(*row)) for row in rows])
+    def each(self, kind: str, template: str, *values: Value) -> Value:
+        """`template` for each part of values of one shape, with theirs in place of each `{}`."""
+        rows = zip(*[value.parts for value in values], strict=True)
+        names = [self._register(template.format(*row)) for row in rows]
+        return Value(self, kind, values[0].width, tuple(names))
 
     def binary(self, operator: str, left: Operand, right: Operand) -> Value:
         """`left operator right`; the operator is Python's, or an LLVM instruction."""
         left, right = self.alike(left, right)
         name = _INSTRUCTIONS.get(operator, (operator, operator))[left.kind not in _SUFFIXES]
         kind = "i1" if "cmp" in name else left.kind
-        return self.each(kind, name + " {0}, {1.parts[0]}", left, right)
+        return self.each(kind, f"{name} {left.type} {{}}, {{}}", left, right)
 
     def select(self, condition: Value, then: Operand, otherwise: Operand) -> Value:
         """`then` where the condition holds. Two plain numbers are floats."""
@@ -218,21 +232,28 @@ class Code:
             then = self.constant(then, self.module.real)
         then, otherwise = self.alike(then, otherwise)
         if condition.width > 1:
-            return self.each(then.kind, "select {0}, {1}, {2}", condition, then, otherwise)
-        return self.each(then.kind, f"select {condition}, {{0}}, {{1}}", then, otherwise)
+            condition, then, otherwise = self.alike(condition, then, otherwise)
+        condition = self.spread(condition, condition.width, len(then.parts))
+        template = f"select {condition.type} {{2}}, {then.type} {{0}}, {then.type} {{1}}"
+        return self.each(then.kind, template, then, otherwise, condition)
 
     def intrinsic(self, name: str, *operands: Operand) -> Value:
         """An elementwise LLVM intrinsic, such as `fma`, `sqrt` or `smin`."""
         values = self.alike(*operands)
-        rows = zip(*(value.split() for value in values), strict=True)
-        return joined([self.builtin(f"{name}.{_suffix(row[0])}", row[0], *row) for row in rows])
+        first = values[0]
+        callee = self._declared(f"{name}.{_suffix(first)}", first, values)
+        places = ", ".join([f"{first.type} {{}}"] * len(values))
+        return self.each(first.kind, f"call {first.type} {callee}({places})", *values)
 
     def builtin(self, name: str, like: Value | None, *arguments: Value) -> Value:
         """The intrinsic of this full name, whose result has the type of `like`, or is void."""
-        types = ", ".join(argument.type for argument in arguments)
+        return self.call(self._declared(name, like, arguments), like, *arguments, pure=True)
+
+    def _declared(self, name: str, like: Value | None, arguments: Sequence[Value]) -> str:
+        types = ", ".join([argument.type for argument in arguments])
         result = like.type if like else "void"
         self.module.declarations[f"declare {result} @llvm.{name}({types})"] = None
-        return self.call(f"@llvm.{name}", like, *arguments, pure=True)
+        return f"@llvm.{name}"
 
     def call(self, name: str, like: Value | None, *arguments: Value, pure: bool = False) -> Value:
         """Calls a function whose result has the type of `like`, or is void."""
@@ -302,9 +323,10 @@ class Code:
         """What is written inside runs only if the scalar condition holds."""
         inside, after = self._name(), self._name()
         self.lines += [f"br {condition}, label {inside}, label {after}", f"{inside[1:]}:"]
-        self._written = self._written.new_child()
+        known = len(self._written)
         yield
-        self._written = self._written.parents
+        while len(self._written) > known:
+            self._written.popitem()
         self.lines += [f"br label {after}", f"{after[1:]}:"]
 
     @contextmanager
@@ -339,8 +361,8 @@ class Variable:
     def get(self) -> Value:
         """What it holds now."""
         like = self._like
-        reads = (f"load {like.type}, ptr {slot}" for slot in self._slots)
-        return joined([like.code.emit(like.kind, like.width, read, pure=False) for read in reads])
+        names = [like.code._register(f"load {like.type}, ptr {slot}", False) for slot in self._slots]
+        return Value(like.code, like.kind, like.width, tuple(names))
 
     def zeroed(self) -> "Variable":
         """Another variable of this shape, which starts at 0."""
@@ -349,6 +371,6 @@ class Variable:
 
     def set(self, value: Value) -> None:
         """Replaces what it holds."""
-        parts = value.code.spread(value, self._like.width, len(self._slots)).split()
-        pairs = zip(parts, self._slots, strict=True)
-        value.code.lines += [f"store {part}, ptr {slot}" for part, slot in pairs]
+        value = value.code.spread(value, self._like.width, len(self._slots))
+        pairs = zip(value.parts, self._slots, strict=True)
+        value.code.lines += [f"store {value.type} {part}, ptr {slot}" for part, slot in pairs]
