@@ -116,7 +116,7 @@ class Checker:
         if wrong and all(wrong.values()):
             mended = {place: mend.sides[1] for place, mend in wrong.items() if mend}
             sides = tuple(mended.get(place, side) for place, side in enumerate(statement.sides))
-            # A derived formula that needs indices which the line lacks takes the whole line's place.
+            # A derived formula with indices that the line lacks takes the whole line's place.
             other = (m for m in wrong.values() if m and m.sides[0] != links[0][1].anchor)
             repair = replace(next(other, s.Statement(sides)), line=statement.line)
         line = None if result.ok else statement.line

@@ -13,7 +13,7 @@ from ..equations.binders import Sum, free_indices
 from ..equations.definitions import StateIsPerSample, add_definition
 from ..equations.errors import ShapeError
 from ..equations.lowering import brief, lower_claim
-from ..equations.nodes import Partial
+from ..equations.nodes import Access, Partial
 from ..equations.program import Program, needed, pruned
 from ..equations.scope import Scope
 from ..equations.sizes import shape_text
@@ -85,9 +85,11 @@ def read_claim(scope: Scope, anchor: s.Node, side: s.Node) -> Claim:
             raise UnequalShapes([anchor, side], (shape_text(first.shape), shape_text(second.shape)))
     own = first.indices or second.indices
     left, right = (value.at(own) if value.indices else value.expr for value in (first, second))
-    summed = first.per_sample != second.per_sample and is_total(
-        scope, right if first.per_sample else left
-    )
+    if first.per_sample:  # a gradient by what is itself per sample is never summed
+        summable = is_derivative(side) and not _is_by_sample(scope, left)
+        summed = summable and not second.per_sample and _is_total(scope, right)
+    else:
+        summed = second.per_sample and _is_total(scope, left)
     if summed:
         left, right = (
             Sum.over(e, [SAMPLE]) if SAMPLE in free_indices(e) else e for e in (left, right)
@@ -115,7 +117,12 @@ def _worked_out(equations: tuple[tuple[Tensor, Expr], ...]) -> Program:
     return resolved(dict(equations), keep_primes=True)
 
 
-def is_total(scope: Scope, expr: Expr) -> bool:
+def _is_by_sample(scope: Scope, expr: Expr) -> bool:
+    body = scope.program.get(expr.tensor) if isinstance(expr, Access) else None
+    return isinstance(body, Partial) and body.args[1].tensor.per_sample
+
+
+def _is_total(scope: Scope, expr: Expr) -> bool:
     """Whether `expr`, which all samples share, is a gradient or the loss: a total over them."""
     if scope.objective is None:
         return False

@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -58,6 +59,10 @@ class Diagnosis:
         self.ill_shaped = failure is None
         self.spot = failure or _FIRST
         self.budget: float = _BUDGET
+        # Reading an edit costs more for a long claim, for one with indices, and in a long model.
+        nodes = [node for side in (link.anchor, link.side) for node in s.walk(side)]
+        indexed = sum(isinstance(node, s.Subscript) for node in nodes)
+        self._price = (len(nodes) + 8 * indexed) / 30 + len(scope.program) / 300
         self._tried = {link.side}
         self._paid: set[tuple[Spot, Tensor]] = set()
         self.guesses = Guesses(subject.reference, scope, link, self.ill_shaped)
@@ -88,10 +93,11 @@ class Diagnosis:
             )
         return replace(found, message=message, mistake=kind, repair=repair, assumption=assumption)
 
-    def _stages(self) -> Iterator[tuple[str, Iterable]]:  # type: ignore[type-arg]
+    def _stages(self) -> Iterator[tuple[str, Iterable[Any]]]:
         tree = self.link.side
         yield "sign", edits.signs(tree)
         yield "transpose", edits.transposes(tree, self.guesses.may_be_array)
+        yield "transpose", edits.exchanged_letters(self.link.anchor, tree)
         yield "factor", edits.without_factor(tree, self.guesses.is_constant)
         yield "factor", edits.averages(tree)
         yield "factor", self._summed_apart()
@@ -106,11 +112,12 @@ class Diagnosis:
             self.guesses.with_factor(self.subject.reference.slopes(self.link.anchor, tree)),
         )
         yield "assumption", self.guesses.likely_assumptions()
+        yield "missing term", self.guesses.with_pieces(0, 3)
         yield "wrong variable", edits.other_names(tree, self.guesses.rivals)
         yield "shape" if self.ill_shaped else "other", edits.products(tree)
         yield "factor", edits.numbers(tree, exponents=False)
         yield "other", edits.numbers(tree, exponents=True)
-        yield "missing term", self.guesses.with_pieces(0, 12)
+        yield "missing term", self.guesses.with_pieces(3, 12)
 
         yield "wrong variable", edits.other_functions(tree, self.guesses.is_tensor)
         yield "assumption", self.guesses.other_assumptions()
@@ -130,13 +137,15 @@ class Diagnosis:
         return None
 
     def _trials(self, side: s.Node) -> Iterator[Trial]:
-        self.budget -= 0.4
         with suppress(SymnnError):
-            yield from self.subject.trials(self.linked(self.link.anchor, side))
+            self.budget -= self._price
+            for trial in self.subject.trials(self.linked(self.link.anchor, side)):
+                yield trial
+                self.budget -= self._price
 
     def _sides(self, trial: Trial, spot: Spot) -> Sides | None:
         """Both sides at a point. Each tensor's work is paid for the first time that it is read."""
-        self.budget -= 0.6
+        self.budget -= self._price / 2
         with suppress(SymnnError):
             if (sides := trial.at(spot)) is not None:
                 new = [t for t in trial.claim.tensors if (spot, t) not in self._paid]
@@ -234,7 +243,7 @@ class Diagnosis:
         for text in candidates if self.budget > 0 else ():
             with suppress(SymnnError):
                 trial, evidence = self.subject.evidence(self.link, text, effort=0.05)
-                self.budget -= 5 + trial.work / _WORK_PER_EDIT
+                self.budget -= 15 + 10 * self._price + trial.work / _WORK_PER_EDIT
                 if evidence.points > 1 and evidence.failure is None:
                     return text.replace("; ", " and ")
             if self.budget <= 0:

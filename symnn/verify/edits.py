@@ -168,6 +168,13 @@ def transposes(tree: s.Node, is_array: Callable[[s.Node], bool]) -> Iterator[s.N
                 yield place.put(s.Binary("@", s.Binary("@", left.left, right), left.right))
 
 
+def exchanged_letters(anchor: s.Node, tree: s.Node) -> Iterator[s.Node]:
+    """Two of the anchor's indices exchanged throughout."""
+    letters = [item.id for item in getattr(anchor, "items", ()) if isinstance(item, s.Name)]
+    for first, second in itertools.combinations(letters, 2):
+        yield renamed(tree, {first: second, second: first})
+
+
 def products(tree: s.Node) -> Iterator[s.Node]:
     """One product made of another kind, or one reduction taken along another axis."""
     for place in places(tree):
@@ -212,7 +219,7 @@ def numbers(tree: s.Node, exponents: bool) -> Iterator[s.Node]:
         if isinstance(place.node, s.Number) and exponents == bool(above):
             value = place.node.value
             near = (
-                Fraction(f"{float(min(value, 10**9)):.1g}"),
+                Fraction(f"{float(min(value, Fraction(10**9))):.1g}"),
                 value * 2,
                 value / 2,
                 value + 1,

@@ -196,7 +196,7 @@ class Trial:
         program = self.plan.program
         stack = [self.claim.left, self.claim.right]
         stack += [program[t] for t in needed(program, self.claim.tensors) if t in program]
-        numbers, seen = set(), set()
+        numbers, seen = set[Expr](), set[Expr]()
         while stack:
             for node in set(subexpressions(stack.pop())) - seen:
                 seen.add(node)

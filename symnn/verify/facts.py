@@ -44,7 +44,7 @@ class Facts:
                 yield dict(zip(own, others, strict=True))
 
     def is_seldom_zero(self, expr: Expr) -> bool:
-        """Whether `expr` has no flat piece, so that `expr > 0` and `expr >= 0` differ on a kink only.
+        """Whether `expr` has no flat piece, so that `> 0` and `>= 0` differ on a kink only.
 
         A rectified value has one; so has `x[i] - x[j]`, and an input that an equality pins.
         """

@@ -44,7 +44,7 @@ class Guesses:
         )
 
     def rivals(self, name: str) -> list[str]:
-        """The names most easily mistaken for this one: the next layer's, and others of its shape."""
+        """The names most easily mistaken for this one: the next layer's, others of its shape."""
         scope = self.scope
         if name not in scope.tensors:
             peers = [*scope.constants, *scope.sizes] if name in scope.constants else scope.sizes
@@ -70,9 +70,14 @@ class Guesses:
         """A term or factor of the derived formulas put in, those not yet in the claim first."""
         link, own = self.link, set(s.walk(self.link.side))
         formulas = self.reference.formulas(link.anchor, link.side, self.scope)
+        
+        def unlikelihood(place: edits.Place) -> tuple[bool, bool]:
+            beside = s.children(place.parent.node) if place.parent else ()
+            return place.node in own, own.isdisjoint(beside)
+
         pieces: dict[s.Node, bool] = {}  # whether each was found as a term
         for formula in formulas:
-            for place in sorted(edits.places(formula), key=lambda place: place.node in own):
+            for place in sorted(edits.places(formula), key=unlikelihood):
                 above = place.parent.node if place.parent else None
                 piece = place.node.operand if isinstance(place.node, s.Neg) else place.node
                 if above is None or isinstance(above, s.Add) or edits.is_product(above):

@@ -161,7 +161,8 @@ class Interpreter:
         return array.reshape(array.shape + (1,) * self.probes)
 
     def _unnudged(self, array: Array) -> Array:
-        return array[(..., *[slice(1)] * self.probes)]
+        first: tuple[Any, ...] = (..., *[slice(1)] * self.probes)
+        return array[first]
 
     def _integers(self, expr: Expr) -> Array:
         """A subscript, without probe axes."""
@@ -178,18 +179,21 @@ class Interpreter:
         if not isinstance(expr, sympy.Add | sympy.Mul | sympy.Pow | n.Scalar):
             raise TypeError(f"not an index expression: {expr}")
         value = p.each(lambda x: int(gmpy2.rint(x)) if x == x else -1, self.value(expr))
-        return value[(..., *[0] * self.probes)].astype(int)
+        shape = value.shape[: value.ndim - self.probes]
+        return self._unnudged(value).reshape(shape).astype(int)
 
     def _pick(self, array: Array, subscripts: Iterable[Expr]) -> Array:
         """Entries of an array; NaN outside it."""
-        places, outside = [], np.array(False)
+        places: list[Any] = []
+        outside = np.array(False)
         for subscript, size in zip(subscripts, array.shape, strict=False):
             place = self._integers(subscript)
             if not isinstance(subscript, Index) or place.max(initial=0) >= size:
                 outside = outside | (place < 0) | (place >= size)
                 place = place % size
             places.append(place)
-        picked = np.asarray(array[(*places, ...)], dtype=object)
+        places.append(...)
+        picked = np.asarray(array[tuple(places)], dtype=object)
         self.trace.spend(picked.size // 16, 0)
         if outside.any():
             return np.where(self._widened(outside), np.asarray(p.NAN, dtype=object), picked)

@@ -114,8 +114,8 @@ def first_fault(
         lost = [label.format(n) for n in wanted if n in got and not np.isfinite(got[n]).all()]
         if lost and (case.large or case.tolerance > 1e-3):
             overflow = overflow or (
-                f"overflow on large inputs: {', '.join(lost)} came back as inf or NaN, where the true"
-                f" value is finite. The function matches the model on ordinary inputs.\n{source}"
+                f"overflow on large inputs: {', '.join(lost)} came back as inf or NaN, where the"
+                f" true value is finite. On ordinary inputs the function is right.\n{source}"
             )
         elif not case.large and (faults := _faults(got, wanted, reference, case)):
             # Rounding may put one entry on the other side of a kink. That does not recur nearby.

@@ -73,8 +73,8 @@ class Sampler:
         named = (*scope.tensors.values(), *needed(scope.program, scope.program))
         self.given = sorted({t for t in named if t not in scope.program}, key=lambda t: t.name)
         program = dict(scope.program)
-        for tensor in scope.tensors.values() if scope.objective else ():
-            if gradient_of(tensor) not in self.given:
+        for tensor in scope.tensors.values():
+            if scope.objective is not None and gradient_of(tensor) not in self.given:
                 program.setdefault(
                     gradient_of(tensor), Partial(entry(scope.objective), entry(tensor))
                 )

@@ -229,11 +229,12 @@ class Ring:
             polynomial = self.multiply(polynomial, {inverse: 1})
             common |= {atom: common.get(atom, 0) + exponent for atom, exponent in least.items()}
         number = polynomial[leading(polynomial)] if polynomial else 1
-        number = number if signed else abs(number)
+        number = number if signed or number > 0 else -number
         return number, common, scale(polynomial, 1 / Fraction(number))
 
     def power(self, polynomial: Polynomial, exponent: Number) -> Polynomial:
         """`polynomial ** exponent`."""
+        self.spend(abs(int(exponent)))
         whole = exponent == int(exponent)
         if whole and exponent >= 0:
             return self.multiply(*[polynomial] * int(exponent))

@@ -16,10 +16,10 @@ from ..equations.atoms import Tensor, fresh_index
 from ..equations.binders import accesses, free_indices, substitute
 from ..equations.errors import SymnnError
 from ..equations.nodes import Access, Delta, Partial
-from ..equations.program import Block, Program, blocks, pruned
+from ..equations.program import Block, Program, blocks, pruned, time_shifts
 from ..equations.scope import Scope
 from ..equations.system import Assumption
-from ..equations.traversal import instantiate, tensors, transform
+from ..equations.traversal import inline, instantiate, tensors, transform
 from . import polynomials as p
 from .claims import Claim
 from .facts import Facts
@@ -77,11 +77,21 @@ def _vanishes(ring: Normaliser, gap: p.Polynomial, program: Program) -> bool:
             return True
         if not named:
             return False
-        # A name whose equation brings in no other, as a = f(z) beside z, costs nothing: it is first.
+        # First the names whose equations bring in no others, as a = f(z) beside z.
         present = set(tensors(expr))
-        block = max(
-            named, key=lambda n: (present.issuperset(tensors(program[n[1].tensors[-1]])), n[0])
-        )[1]
+        free = {
+            tensor: program[tensor]
+            for tensor in tensors(expr)
+            if tensor in program
+            and present.issuperset(tensors(program[tensor]))
+            and not any(
+                shift for _, shift in time_shifts(program, tensor, places[tensor][1].tensors)
+            )
+        }
+        if free:
+            gap = ring.normal(inline(expr, free))
+            continue
+        block = max(named, key=lambda pair: pair[0])[1]
         unrolled[block] += 1
         gap = ring.normal(_written_out(expr, block, program))
     return True

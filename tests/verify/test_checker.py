@@ -105,6 +105,7 @@ REPAIRS = [
     (SOFTMAX, "grad(W) = outer(y - p, x)", "sign", "outer(p - y, x)"),
     (SOFTMAX, "grad(W) = outer(x, p - y)", "transpose", "outer(p - y, x)"),
     (SOFTMAX, "grad(W) = (p - y) * x", "shape", "outer(p - y, x)"),
+    (SOFTMAX, "grad(W)[i, k] = grad(z)[k] * x[i]", "transpose", "grad(z)[i] * x[k]"),
     (SOFTMAX, "grad(b) = sum(p - y)", "shape", "p - y"),
     (SOFTMAX, "grad(W) = outer(p, x)", "missing term", "outer(p - y, x)"),
     (SOFTMAX, "grad(b) = batch_mean(p - y)", "factor", "batch_sum(p - y)"),
@@ -159,6 +160,12 @@ def test_a_counterexample_is_small_and_can_be_recomputed():
     assert case["W"].size <= 25 and len(case["x"]) > 1
     np.testing.assert_allclose(case.right, error.T @ case["x"])
     np.testing.assert_allclose(case.left, 2 / error.shape[1] * error.T @ case["x"])
+
+
+def test_only_a_shared_gradient_is_summed():
+    assert SOFTMAX.check("grad(b) = grad(z)") and SOFTMAX.check("diff(E, W) = grad(W)")
+    assert not SOFTMAX.check("grad(z) = grad(b)")
+    assert not models.model("batch norm").check("grad(x) = 0 * grad(r)")
 
 
 def test_unequal_shapes_are_shown():
@@ -239,10 +246,8 @@ def test_a_deep_network_hides_nothing(activation):
 
 
 def test_a_proof_that_would_blow_up_falls_back_to_numbers():
-    total = "a + b + c + d + e + f + g + h"
+    total = "(a + b + c + d + e + f + g + h)"
     assert (
-        symnn.check(
-            f"({total})**40 = (({total})**2)**10 * (-({total}) + 0*sin(a))**20 * (sin(2*a) - 2*sin(a)*cos(a) + 1)"
-        ).verdict
+        symnn.check(f"({total}**2 - 1)**20 = ({total} - 1)**20 * ({total} + 1)**20").verdict
         == "agrees"
     )

@@ -6,6 +6,8 @@ import pytest
 
 import symnn
 from symnn import catalogue
+from symnn.equations.text import statement_text
+from symnn.notation.matrix_form import Writer
 from tests.support import reference_data
 
 ACTIVATIONS = "relu sigmoid tanh softplus silu mish gelu leaky_relu elu".split()
@@ -20,11 +22,9 @@ NETWORKS = [
 
 
 def derived_text(model):
-    return "\n".join(
-        str(model.gradient(tensor.name[5:-1]))
-        for tensor in model.derivation.named
-        if tensor.name.startswith("grad(")
-    )
+    derivation, writer = model.derivation, Writer(model.system.scope)
+    lines = (writer.statement(tensor, derivation.gradients[tensor]) for tensor in derivation.named)
+    return "\n".join(map(statement_text, lines))
 
 
 @pytest.mark.parametrize(

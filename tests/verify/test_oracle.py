@@ -40,18 +40,22 @@ def test_a_tie_goes_to_the_first_maximum():
 
 
 def test_matrix_functions_match_numpy():
-    model = symnn.Model("E = log(det(X.T @ X)) + tr(inv(A))", params={"X": "M N", "A": "N N"}, loss="E")
+    model = symnn.Model(
+        "E = log(det(X.T @ X)) + tr(inv(A))", params={"X": "M N", "A": "N N"}, loss="E"
+    )
     rng = np.random.default_rng(0)
     arrays, sizes = {"X": rng.normal(size=(4, 3)), "A": rng.normal(size=(3, 3))}, {"M": 4, "N": 3}
     inverse = np.linalg.inv(arrays["A"])
-    np.testing.assert_allclose(gradient(model, "X", sizes, **arrays), 2 * np.linalg.pinv(arrays["X"]).T)
+    np.testing.assert_allclose(
+        gradient(model, "X", sizes, **arrays), 2 * np.linalg.pinv(arrays["X"]).T
+    )
     np.testing.assert_allclose(gradient(model, "A", sizes, **arrays), -(inverse @ inverse).T)
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_points_meet_assumptions_and_domains(seed):
     model = symnn.Model(
-        "E = sum(y * log(u)) + v @ A @ Q @ v + sum(x)",
+        "E = sum(y * log(u)) + v @ A @ Q @ v * sum(x)",
         {"y": "K", "u": "K", "x": "K"},
         {"A": "N N", "Q": "N N", "v": "N"},
         loss="E",
