@@ -2,6 +2,10 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import reduce
+from operator import or_
+
+import numpy as np
 
 from ...equations.atoms import Tensor
 from .evaluation import Routine
@@ -9,8 +13,19 @@ from .ir import Code, Module, Value, Variable, joined
 
 # Byte offsets in a tuple, and in NumPy's PyArrayObject, whose layout is part of its C interface.
 _ITEMS, _POINTER = tuple.__basicsize__, tuple.__itemsize__
-_DATA, _SHAPE, _STRIDES, _FLAGS = (object.__basicsize__ + _POINTER * k for k in (0, 2, 3, 6))
+_DATA, _SHAPE, _STRIDES, _TYPE, _FLAGS = (
+    object.__basicsize__ + _POINTER * field for field in (0, 2, 3, 5, 6)
+)
+_LETTER = object.__basicsize__ + _POINTER + 1  # in a dtype
 _C_CONTIGUOUS = 1
+# The types that a kernel reads itself, and for each its LLVM type, conversion and letters.
+READABLE = frozenset(map(np.dtype, (np.float32, np.float64, np.int64, np.uint8, np.bool_)))
+_CONVERSIONS = (
+    ("float", "fpext", "f"),
+    ("double", "fptrunc", "dg"),  # on some platforms a long double is a double
+    ("i64", "sitofp", "lq"),
+    ("i8", "uitofp", "B?"),
+)
 
 
 def _field(record: Value, offset: int, kind: str = "ptr") -> Value:
@@ -27,35 +42,47 @@ def data(array: Value) -> Value:
     return _field(array, _DATA)
 
 
-def contiguous(array: Value, rank: int, integers: bool, spare: Value, *rows: Value) -> Value:
-    """The address of `rows` (the first, and how many) of an array, as floats in C order.
+def contiguous(array: Value, rank: int, spare: Value, first: Value, count: Value) -> Value:
+    """The address of `count` rows of an array, from row `first`, as floats in C order.
 
     They are copied to `spare` if the array does not hold them so.
     """
-    module = array.code.module
     if not rank:
         return data(array)
-    return array.code.call(_gatherer(module, rank, integers), array, array, spare, *rows)
+    return array.code.call(_gatherer(array.code.module, rank), array, array, spare, first, count)
 
 
-def _gatherer(module: Module, rank: int, integers: bool) -> str:
+def _gatherer(module: Module, rank: int) -> str:
     code = Code(module)
     array, spare, first, count = map(code.parameter, ("ptr", "ptr", "i64", "i64"))
     shape, strides = (
         [_field(_field(array, offset), 8 * axis, "i64") for axis in range(rank)]
         for offset in (_SHAPE, _STRIDES)
     )
+    shape[0], letter = count, _field(_field(array, _TYPE), _LETTER, "i8")
     source = code.at(data(array), first * strides[0], "i8")
-    result, written = Variable(source), Variable(code.constant(0))
-    usable = _field(array, _FLAGS, "i32") & (0 if integers else _C_CONTIGUOUS)
-    with code.when(usable.equals(0)), ExitStack() as loops:
+    result, target = Variable(source), Variable(spare)
+    scattered = (_field(array, _FLAGS, "i32") & _C_CONTIGUOUS).equals(0)
+    with code.when(scattered | letter.differs(ord(module.dtype.char))), ExitStack() as loops:
         result.set(spare)
-        for size, stride in zip([count, *shape[1:]], strides, strict=True):
+        for size, stride in zip(shape[:-1], strides, strict=False):
             source = code.at(source, loops.enter_context(code.loop(0, size)) * stride, "i8")
-        number = code.real(code.read(source, "i64" if integers else module.real))
-        code.store(code.at(spare, written.get()), number)
-        written.set(written.get() + 1)
+        code.call(_converter(module), None, target.get(), source, shape[-1], strides[-1], letter)
+        target.set(code.at(target.get(), shape[-1]))
     return module.define(code, result.get())
+
+
+def _converter(module: Module) -> str:
+    """A function that copies a strided row, of the type that NumPy gives this letter, as floats."""
+    code = Code(module)
+    target, source, count, stride, letter = map(code.parameter, ("ptr", "ptr", "i64", "i64", "i8"))
+    for kind, instruction, letters in _CONVERSIONS:
+        matches = reduce(or_, (letter.equals(ord(one)) for one in letters))
+        with code.when(matches), code.loop(0, count) as column:
+            number = code.read(code.at(source, column * stride, "i8"), kind)
+            number = number if kind == module.real else number.cast(instruction, module.real)
+            code.store(code.at(target, column), number)
+    return module.define(code)
 
 
 def _transposed(vectors: list[Value]) -> list[Value]:
@@ -69,7 +96,9 @@ def _transposed(vectors: list[Value]) -> list[Value]:
             for row in range(width)
         ]
         # Freezing keeps LLVM from merging these cheap shuffles into dearer ones.
-        vectors = code.each(vectors[0].kind, f"freeze {vectors[0].type} {{}}", joined(vectors)).split()
+        vectors = code.each(
+            vectors[0].kind, f"freeze {vectors[0].type} {{}}", joined(vectors)
+        ).split()
     return vectors
 
 

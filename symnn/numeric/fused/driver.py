@@ -72,7 +72,6 @@ class Driver:
             self.arrays[position] = copies.contiguous(
                 copies.item(self._object("arguments"), position),
                 len(tensor.axes),
-                tensor in self.task.integers,
                 self.code.at(self.areas["scratch"], self.spare[tensor]),
                 first,
                 count or self.code.constant(shape[0] if shape else 1),

@@ -75,7 +75,9 @@ class Value:
 
     def cast(self, instruction: str, kind: str) -> "Value":
         """The result of a conversion such as `bitcast` or `sitofp`."""
-        return self.code.each(kind, f"{instruction} {self.type} {{}} to {_type(kind, self.width)}", self)
+        return self.code.each(
+            kind, f"{instruction} {self.type} {{}} to {_type(kind, self.width)}", self
+        )
 
     def split(self) -> list["Value"]:
         """Each part as a value of its own."""
@@ -361,7 +363,9 @@ class Variable:
     def get(self) -> Value:
         """What it holds now."""
         like = self._like
-        names = [like.code._register(f"load {like.type}, ptr {slot}", False) for slot in self._slots]
+        names = [
+            like.code._register(f"load {like.type}, ptr {slot}", False) for slot in self._slots
+        ]
         return Value(like.code, like.kind, like.width, tuple(names))
 
     def zeroed(self) -> "Variable":

@@ -11,6 +11,7 @@ from ...equations.atoms import BATCH
 from ..task import Kernel, Task
 from ..threads import lane_count, run_lanes
 from .analysis import Declined, Sizes
+from .copies import READABLE
 from .costs import Costs
 from .driver import ALIGNMENT, FINISH, Driver
 from .ir import Module
@@ -98,13 +99,20 @@ class _Program:
         run, dtype, sizes, empty = self.run, self.plan.dtype, self.plan.sizes, np.empty
         shapes = [(samples,) * t.per_sample + sizes.shape(t) for t in self.plan.results]
         length, idle = threads * self.length + ALIGNMENT, self._idle
-        # The kernel reads arrays' headers, and a scalar argument may come without one.
-        has_scalars = not all(tensor.axes for tensor in self.plan.task.arguments)
+        dtypes, tensors = [dtype] * len(shapes), self.plan.task.arguments
+        # Inputs come in their own type, and a scalar may come without an array's header.
+        doubtful = [place for place, t in enumerate(tensors) if t.per_sample or not t.shape]
 
         def kernel(*arguments: np.ndarray) -> Sequence[np.ndarray]:
-            if has_scalars:
-                arguments = tuple(map(np.asarray, arguments))
-            results = tuple([empty(shape, dtype) for shape in shapes])
+            for place in doubtful:
+                array = arguments[place]
+                if array.dtype not in READABLE or not array.ndim:
+                    arguments = (
+                        *arguments[:place],
+                        np.asarray(array, dtype),
+                        *arguments[place + 1 :],
+                    )
+            results = tuple(map(empty, shapes, dtypes))
             try:
                 memory = idle.pop()
             except IndexError:
@@ -117,6 +125,7 @@ class _Program:
             idle.append(memory)
             return results
 
+        vars(kernel)["casts_inputs"] = True
         return kernel
 
 

@@ -87,6 +87,16 @@ def test_any_strides_and_integer_labels(three_threads, declined):
     assert not declined()
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_inputs_of_any_type(dtype, declined):
+    network = Network([21, 8, 5], dtype, task="multilabel")
+    x, y = network.random.integers(0, 200, (90, 21)), network.data(90)[1]
+    network.layers[0][0][:] /= 100
+    for other in (np.uint8, np.int16, np.int64, np.longlong, ">i8", np.float16, np.float32, ">f4"):
+        network.check(x.astype(other), y.astype(bool))
+    assert not declined()
+
+
 def test_calls_from_threads_repeat_exactly_and_leave_earlier_results(three_threads):
     network = Network([5, 12, 2])
     batches = [network.data(700) for _ in range(4)]
