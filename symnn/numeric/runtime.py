@@ -128,7 +128,8 @@ def where(condition: Array, a: Array, b: Array) -> Array:
     if condition.size < MANY or (dtype := np.result_type(a, b)).itemsize > 8:
         return np.where(condition, a, b)
     a, b = (np.asarray(branch, dtype).view(f"i{dtype.itemsize}") for branch in (a, b))
-    result = (a ^ b) * condition
+    gap = a ^ b
+    result = np.multiply(gap, condition, out=gap if gap.shape == condition.shape else None)
     return np.bitwise_xor(result, b, out=result).view(dtype)
 
 

@@ -1,11 +1,13 @@
 """Each catalogue entry beside PyTorch: python -m tests.benchmarks.layers
 
 Both run forward and backward in float32, with gradients by the parameters and the real inputs.
-Memory is the peak of what one call allocates, its results included.
+Memory is the peak of what one call allocates, its results included. PyTorch's flatten is a view
+and does no work, whereas symnn's results are always new arrays.
 """
 
 import argparse
 import itertools
+import os
 import tracemalloc
 from types import SimpleNamespace
 
@@ -118,6 +120,7 @@ def row(name, size, backend="numpy"):
 
 
 def main():
+    os.environ["KINETO_LOG_LEVEL"] = "6"  # or the profiler logs between the rows
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("entries", nargs="*", default=catalogue.summaries())
     parser.add_argument("--backend", default="numpy")
