@@ -137,7 +137,10 @@ def _generic(page: Typesetter, layer: _Layer, f: str) -> System | None:
 def depth_section(page: Typesetter) -> Iterator[Block]:
     """The section's blocks; none unless the model is a stack of layers."""
     layers, say = _layers(page), page.say
-    feeding = {source for t in computed(page) for source in tensors(page.system.program[t])}
+    feeding = {layer.incoming for layer in layers}
+    feeding |= {
+        page.system.tensor(x["input"]) for x in (page.system.spec.mlp or {}).get("layers", ())
+    }
     f = page.free_name("f", "g", "h")
     forms = {layer: tuple(_equations(page, layer, _HERE, f)) for layer in layers}
     hidden = [layer for layer in layers if layer.defined[-1] in feeding]
@@ -146,7 +149,7 @@ def depth_section(page: Typesetter) -> Iterator[Block]:
         return
     commonest = Counter(forms[layer] for layer in hidden).most_common(1)[0][0]
     layer = next(layer for layer in hidden if forms[layer] == commonest)
-    if (len(layers) < 2 and not page.system.spec.mlp) or not (system := _generic(page, layer, f)):
+    if not (system := _generic(page, layer, f)):
         return
     named = {
         name: rf"{split_name(name)[0]}^{{({split_name(name)[1]})}}"

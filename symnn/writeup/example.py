@@ -136,7 +136,7 @@ class _Example:
         yield Paragraph(say("example.backward"))
         for gradient in (g for block in blocks(self.gradients) for g in block.tensors):
             *parts, formula = page.result(gradient)
-            statement = page.writer.statement(gradient, self.gradients[gradient])
+            statement = page.statement(gradient, [self.gradients[gradient]], "matrix")
             yield from self.steps(gradient, formula, None if parts else statement)
         if system.params:
             yield Paragraph(

@@ -1,10 +1,12 @@
 """The forward pass: by unit, in matrix form, and for a batch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from sympy import Expr, sympify
 
 from ..equations.atoms import Tensor
+from ..equations.nodes import Partial
 from ..equations.system import OBJECTIVE
 from ..equations.traversal import tensors
 from ..networks.features import polynomial_count
@@ -22,21 +24,26 @@ def computed(page: Typesetter) -> list[Tensor]:
     return [tensor for tensor in defined if tensor != page.system.loss]
 
 
-def forward_equations(page: Typesetter, form: str) -> list[Equation]:
-    """The forward pass up to the loss, with like layers stated once."""
-    return folded([e for tensor in computed(page) for e in page.forward(tensor, form)])
+def forward_equations(page: Typesetter, some: list[Tensor], form: str) -> list[Equation]:
+    """The forward equations of `some`, with like layers stated once."""
+    return folded([equation for tensor in some for equation in page.forward(tensor, form)])
 
 
 def forward_section(page: Typesetter) -> Iterator[Block]:
     """The section's blocks; none if the loss is the only equation."""
-    say, system = page.say, page.system
-    if not computed(page):
+    say, system, layers = page.say, page.system, computed(page)
+    if not layers:
         return
     yield Heading(1, say("forward.heading"))
-    yield from _features(page)
-    whole = forward_equations(page, "matrix")
-    by_entry = forward_equations(page, "index")
-    if by_entry != whole and any(tensor.shape for tensor in computed(page)):
+    if system.spec.mlp and (
+        start := layers.index(system.tensor(system.spec.mlp["layers"][0]["pre"]))
+    ):
+        yield _features(page, system.spec.mlp)
+        yield page.display(forward_equations(page, layers[:start], "matrix"))
+        layers = layers[start:]
+    whole = forward_equations(page, layers, "matrix")
+    by_entry = forward_equations(page, layers, "index")
+    if by_entry != whole and any(tensor.shape for tensor in layers):
         yield Paragraph(say("forward.units" if system.spec.mlp else "forward.entries"))
         yield page.display(by_entry)
         yield Paragraph(say("forward.matrix"))
@@ -48,7 +55,7 @@ def forward_section(page: Typesetter) -> Iterator[Block]:
         yield Paragraph(say("forward.recurrence"))
         yield page.display([Equation(a, (b,)) for a, b in map(page.printer.sides, starts)])
     yield from _written_out(page)
-    yield from _batch(page)
+    yield from _batch(page, layers)
 
 
 def rewritten(page: Typesetter) -> Iterator[Block]:
@@ -64,27 +71,16 @@ def rewritten(page: Typesetter) -> Iterator[Block]:
             )
 
 
-def _features(page: Typesetter) -> Iterator[Block]:
-    mlp = page.system.spec.mlp
-    if not mlp or not (mlp["polynomial"] or mlp["fourier"]):
-        return
-    features = page.system.tensor(mlp["layers"][0]["input"])
-    slots = {"features": page.listed([features]), "input": page.listed(page.system.inputs[:1])}
-    count = Math(page.size(features.shape[0]))
-    if degree := mlp["polynomial"]:
-        inputs = page.size(page.system.inputs[0].shape[0])
-        top = Math(page.size(sympify(polynomial_count(mlp["sizes"][0], degree, True), strict=True)))
-        count = Math(rf"\binom{{{inputs} + {degree}}}{{{degree}}} - 1")
-        total = Math(page.size(features.shape[0]))
-        yield Paragraph(
-            page.say(
-                "forward.polynomial", degree=degree, formula=count, count=total, top=top, **slots
-            )
-        )
-    else:
-        yield Paragraph(
-            page.say("forward.fourier", frequencies=mlp["fourier"], count=count, **slots)
-        )
+def _features(page: Typesetter, mlp: Mapping[str, Any]) -> Paragraph:
+    features, x = page.system.tensor(mlp["layers"][0]["input"]), page.system.inputs[0]
+    slots = {"features": page.listed([features]), "input": page.listed([x])}
+    slots["count"] = (Math(page.size(features.shape[0])),)
+    if not (degree := mlp["polynomial"]):
+        return Paragraph(page.say("forward.fourier", frequencies=mlp["fourier"], **slots))
+    top = sympify(polynomial_count(mlp["sizes"][0], degree, exact=True), strict=True)
+    slots["top"] = (Math(page.size(top)),)
+    slots["formula"] = (Math(rf"\binom{{{page.size(x.shape[0])} + {degree}}}{{{degree}}} - 1"),)
+    return Paragraph(page.say("forward.polynomial", degree=degree, **slots))
 
 
 def _written_out(page: Typesetter) -> Iterator[Block]:
@@ -113,7 +109,14 @@ def _written_out(page: Typesetter) -> Iterator[Block]:
 
 def batch_equations(page: Typesetter, bodies: dict[Tensor, Expr]) -> list[Equation]:
     """The equations for all samples at once; none unless every one has that form."""
-    printer = BatchPrinter(page.system, **page.options)
+    system = page.system
+    # A derivative inside a model is one sample's own, and has no form for a batch.
+    if not system.inputs or any(isinstance(body, Partial) for body in system.program.values()):
+        return []
+    printer = BatchPrinter(system, **page.options)
+    vectors = (t for t in system.scope.tensors.values() if t.per_sample and len(t.shape) == 1)
+    if any(printer.printer.name(t.name) == page.symbol(t) for t in vectors):  # it has no capital
+        return []
     equations = []
     for tensor, body in bodies.items():
         sides = printer.sides(tensor, body)
@@ -123,9 +126,10 @@ def batch_equations(page: Typesetter, bodies: dict[Tensor, Expr]) -> list[Equati
     return folded(equations)
 
 
-def _batch(page: Typesetter) -> Iterator[Block]:
-    bodies = {t: page.derivation.forward[t] for t in computed(page) if t.per_sample}
-    if equations := batch_equations(page, bodies):
-        count = Math(page.printer.symbols.batch_size)
-        yield Paragraph(page.say("forward.batch", N=count))
+def _batch(page: Typesetter, layers: list[Tensor]) -> Iterator[Block]:
+    if equations := batch_equations(page, {t: page.derivation.forward[t] for t in layers}):
+        sentences = [page.say("forward.batch", N=Math(page.printer.symbols.batch_size))]
+        if any(t.per_sample and not t.shape for t in (*page.system.inputs, *layers)):
+            sentences.append(page.say("forward.batch_scalars"))
+        yield Paragraph(page.say.joined([*sentences, page.say("forward.batch_then")]))
         yield page.display(equations)

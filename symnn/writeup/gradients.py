@@ -6,15 +6,17 @@ from sympy import Expr
 
 from ..calculus.steps import Step
 from ..equations.atoms import Tensor, gradient_of, total_gradient_of
+from ..equations.nodes import Partial
 from ..equations.program import blocks, dependents
 from ..equations.traversal import tensors
 from ..notation.forms.builder import tensor_node
 from .document import Block, Heading, Math, Paragraph, Text
-from .forward import batch_equations, forward_equations, rewritten
+from .forward import batch_equations, computed, forward_equations, rewritten
 from .layers import WRITTEN_OUT, Equation, alike, folded, for_all, split_name
 from .measure import width
 from .typesetter import Typesetter
 
+_UPDATES = 8  # more than these would only repeat each other
 _NOTE = 11.0  # ems of symbols in a note
 
 
@@ -31,21 +33,24 @@ def reason(page: Typesetter, step: Step) -> Text:
 
 
 def chain(page: Typesetter, gradient: Tensor) -> list[Equation]:
-    """The steps to a gradient, in index form. One that changes nothing in print is left out."""
+    """The steps to a gradient, in index form. Those that lead back to a line are left out."""
     steps = page.derivation.steps_of(gradient)
     notes = [reason(page, step) for step in steps]
-    if len(steps) > 1 and _has_side_paths(page, steps[0]):
-        steps, notes = (
-            steps[1:],
-            [page.say("reason.both", first=notes[0], then=notes[1]), *notes[2:]],
-        )
+    if len(steps) > 1 and isinstance(steps[0].after, Partial):  # it only repeats the left side
+        del steps[0], notes[0]
+    elif len(steps) > 1 and _has_side_paths(page, steps[0]):
+        notes[:2] = [page.say("reason.both", first=notes[0], then=notes[1])]
+        del steps[0]
     if not steps:
         return []
     *parts, whole = page.derived(gradient, [step.after for step in steps], "index")
-    before = (whole.left, *whole.rights)
-    shown = [place for place, right in enumerate(whole.rights) if right != before[place]]
-    rights = tuple(whole.rights[place] for place in shown)
-    return [*parts, Equation(whole.left, rights, tuple(notes[k] for k in shown))] if shown else []
+    shown: dict[str, Text] = {whole.left: ()}
+    for right, note in zip(whole.rights, notes, strict=True):
+        shown.setdefault(right, note)
+        while next(reversed(shown)) != right:
+            shown.popitem()
+    del shown[whole.left]
+    return [*parts, Equation(whole.left, tuple(shown), tuple(shown.values()))] if shown else []
 
 
 def _has_side_paths(page: Typesetter, step: Step) -> bool:
@@ -91,15 +96,16 @@ def backward_section(page: Typesetter, with_steps: bool) -> Iterator[Block]:
     """The section's blocks."""
     say, system = page.say, page.system
     yield Heading(1, say("backward.heading"))
-    opening = [say("backward.introduction" if with_steps else "backward.results", E=page.objective)]
+    opening = [say("backward.introduction", E=page.objective)]
+    opening += [say("backward.notes")] * with_steps
     if system.upstream is not None:
         given = Math(page.symbol(system.upstream))
         opening.append(say("backward.upstream", upstream=given, E=page.objective))
-    if any(block.step for block in blocks(kept(page))):
+    if with_steps and any(block.step for block in blocks(kept(page))):
         opening.append(say("backward.recurrent"))
     if system.scope.initials.get(system.output.name) and system.upstream is not None:
         total = Math(page.symbol(total_gradient_of(system.output)))
-        opening += [say("backward.total", total=total)] * with_steps
+        opening.append(say("backward.total", total=total))
     if system.inputs and system.params:
         opening.append(say("backward.samples", n=Math(page.printer.symbols.sample)))
     yield Paragraph(say.joined(opening))
@@ -108,6 +114,7 @@ def backward_section(page: Typesetter, with_steps: bool) -> Iterator[Block]:
     if with_steps:
         yield from _each_gradient(page)
     else:
+        yield Paragraph(say("backward.results"))
         yield from results(page)
 
 
@@ -210,24 +217,41 @@ def results(page: Typesetter) -> Iterator[Block]:
         yield page.display(folded(waiting))
 
 
-def summary_section(page: Typesetter, with_steps: bool) -> Iterator[Block]:
+def summary_section(page: Typesetter, with_steps: bool) -> list[Block]:
     """One round of training, from the forward pass to the update."""
+    found = list(_summary(page, with_steps))
+    return [Heading(1, page.say("summary.heading")), *found] if found else []
+
+
+def _summary(page: Typesetter, with_steps: bool) -> Iterator[Block]:
     say, system = page.say, page.system
-    yield Heading(1, say("summary.heading"))
-    if with_steps:
-        if forward := forward_equations(page, "matrix"):
-            yield Paragraph(say("summary.forward"))
-            yield page.display(forward)
+    if with_steps and (forward := forward_equations(page, computed(page), "matrix")):
+        yield Paragraph(say("summary.forward"))
+        yield page.display(forward)
+    if with_steps and kept(page):
         yield Paragraph(say("summary.backward"))
         yield from results(page)
-    if system.inputs and (batch := batch_equations(page, kept(page))):
+    if batch := batch_equations(page, kept(page)):
         yield Paragraph(say("summary.batch"))
         yield page.display(batch)
-    if system.params:
-        rate = page.learning_rate
-        yield Paragraph(say("summary.update", rate=Math(rate)))
-        updates = [update(page, tensor) for tensor in system.params]
-        yield page.display(folded(updates))
+    if not system.params:
+        return
+    rate = Math(page.learning_rate)
+    updates = folded([update(page, tensor) for tensor in system.params])
+    yield Paragraph(say("summary.update", rate=rate))
+    if len(updates) <= _UPDATES:
+        yield page.display(updates)
+    else:
+        first, *others = system.params
+        yield page.display([update(page, first)])
+        yield Paragraph(
+            say("summary.other_updates", others=page.listed(sorted(others, key=_by_layer)))
+        )
+
+
+def _by_layer(tensor: Tensor) -> tuple[str, int]:
+    stem, number = split_name(tensor.name)
+    return stem, number or 0
 
 
 def update(page: Typesetter, tensor: Tensor) -> Equation:

@@ -50,7 +50,7 @@ def likelihood(page: Typesetter) -> Likelihood | None:
             return None
         found[logs[0].arguments[0]] = count, indices
     outputs = [q for q in found if isinstance(q, Access) and q.tensor in forward]
-    if len(outputs) != 1 or not needed(forward, [outputs[0].tensor]) & set(system.params):
+    if len(outputs) != 1:
         return None
     (chance,), (count, indices) = outputs, found[outputs[0]]
     if not isinstance(count, Access) or count.tensor not in system.inputs:
@@ -107,7 +107,8 @@ def loss_section(page: Typesetter) -> Iterator[Block]:
     closing = [say("loss.per_sample")] if system.loss.per_sample else []
     if mlp.get("l2"):
         closing.append(say("loss.penalty", weight=Math(page.printer.name("lambda"))))
-    if (rule := f"predict.{(system.spec.predict or '').strip().lower()}") in say:
+    rule = f"predict.{(system.spec.predict or '').strip().lower()}"
+    if rule in say and system.output != system.loss:
         closing.append(say(rule, output=slots["output"], half=Math("1/2")))
     if closing:
         yield Paragraph(say.joined(closing))

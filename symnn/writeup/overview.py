@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator
 from sympy import Expr
 
 from ..equations.atoms import Tensor, gradient_of
-from ..equations.program import blocks, time_shifts
+from ..equations.program import blocks, needed, time_shifts
 from ..equations.traversal import tensors
 from .document import Block, Figure, Heading, Math, Paragraph, Table, Text
 from .flow import Box, flow_figure
@@ -53,7 +53,7 @@ def overview(page: Typesetter, figures: bool, formulas: str) -> Iterator[Block]:
         yield page.display(
             [Equation(name, (size,), relation=r"\equiv") for name, size in sizes.items()]
         )
-    yield Paragraph(say.joined(_conventions(page)))
+    yield Paragraph(say.joined(_conventions(page, formulas)))
     if system.assumptions:
         stated = (Math(page.printer.latex(each.node)) for each in system.assumptions)
         yield Paragraph(say("overview.assumptions", assumptions=say.listed(stated)))
@@ -73,14 +73,14 @@ def _introduction(page: Typesetter) -> Iterator[Text]:
         )
         yield say("overview.alias", alias=Math(_OUTPUTS[mlp["notation"]]))
     else:
-        given = (
-            page.listed(system.inputs or system.params) if system.inputs or system.params else ()
-        )
-        yield say("overview.model", output=output, given=given)
+        used = needed(system.program, [system.output])
+        given = [t for t in system.inputs if t in used] or [t for t in system.params if t in used]
+        if given:
+            yield say("overview.model", output=output, given=page.listed(given))
     yield say("overview.goal_loss" if system.loss else "overview.goal_layer", E=page.objective)
 
 
-def _conventions(page: Typesetter) -> Iterator[Text]:
+def _conventions(page: Typesetter, formulas: str) -> Iterator[Text]:
     say, system = page.say, page.system
     yield say("overview.layout")
     example = max((*system.params, *system.inputs), key=lambda t: len(t.shape) == 2, default=None)
@@ -94,6 +94,10 @@ def _conventions(page: Typesetter) -> Iterator[Text]:
             entry=Math(page.printer.latex(by_entry)),
         )
     yield say("overview.operators")
+    if any(len(tensor.shape) > 2 for tensor in system.program) and r"\top" in formulas:
+        yield say("overview.stacks")
+    if re.search(r"_\{[^{}]*[a-z][-+]", formulas) and not system.scope.initials:
+        yield say("overview.outside")
     if any(layer["bias_unit"] for layer in (system.spec.mlp or {}).get("layers", ())):
         yield say("overview.bias_unit")
 

@@ -10,7 +10,7 @@ from sympy import Expr
 from ..equations.atoms import BATCH, Tensor
 from ..equations.binders import free_indices, substitute
 from ..equations.nodes import Access, Inside, Where
-from ..equations.traversal import operands, transform
+from ..equations.traversal import map_operands, operands, transform
 from .measure import width
 
 _LONGEST_SIZE = 15.0  # ems
@@ -33,7 +33,7 @@ def with_parts(
     def name(node: Expr) -> Expr:
         indices = sorted(free_indices(node), key=lambda index: (index.size != BATCH, index.number))
         samples = sum(index.size == BATCH for index in indices)
-        if samples > 1 or not limit < node_count(node) < node_count(body):
+        if samples > 1 or node_count(node) <= limit:
             return node
         draft = Tensor("", (index.size for index in indices[samples:]), bool(samples))
         equation = substitute(node, dict(zip(indices, draft.indices, strict=True)))
@@ -41,7 +41,7 @@ def with_parts(
             parts[equation] = Tensor(new_name(len(parts) + 1), draft.shape, draft.per_sample)
         return Access(parts[equation], *indices)
 
-    return transform(body, name)
+    return map_operands(body, lambda operand: transform(operand, name))
 
 
 def without_guards(body: Expr) -> Expr:

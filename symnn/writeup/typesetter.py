@@ -24,6 +24,8 @@ from .parts import LongSizes, node_count, with_parts, without_guards
 from .prose import Prose
 from .splitting import split
 
+# Entry by entry, these are harder to read than their names.
+_REARRANGING = ("monomials", "flatten", "reshape", "concat", "pad")
 _LEFT = 7.0  # the room, in ems, that a display keeps for its left sides
 
 
@@ -112,9 +114,14 @@ class Typesetter:
         spare = (f"{wishes[0]}_{number}" for number in itertools.count(1))
         return next(n for n in itertools.chain(wishes, spare) if not any(n in t for t in taken))
 
+    def statement(self, tensor: Tensor, bodies: Sequence[Expr], form: str) -> s.Statement:
+        """Only a parameter's gradient may show one sample's share: no other formula reads it."""
+        is_share = tensor in self.primal and self.primal[tensor] not in self.derivation.forward
+        return self.writer.statement(tensor, *bodies, form=form, per_sample=is_share)
+
     def derived(self, tensor: Tensor, bodies: Sequence[Expr], form: str) -> list[Equation]:
         """`tensor = bodies[0] = ...`, after the definitions of parts that had to be named."""
-        whole = self.written(self.writer.statement(tensor, *bodies, form=form))
+        whole = self.written(self.statement(tensor, bodies, form))
         if self.fits(whole):
             return [whole]
         long = [not self.fits(Equation(whole.left, (right,))) for right in whole.rights]
@@ -132,7 +139,7 @@ class Typesetter:
             used = {body: part for body, part in parts.items() if part in read}
             for part in parts.values():
                 self.printer.declare(part)
-            equation = self.written(self.writer.statement(tensor, *shorter, form=form))
+            equation = self.written(self.statement(tensor, shorter, form))
             if limit <= 4 or self.fits(equation):
                 break
             limit //= 2
@@ -171,7 +178,8 @@ class Typesetter:
         if _is_entry(statement, tensor):
             as_written = form == "index" or _is_entry(self.writer.statement(tensor, body), tensor)
         else:
-            as_written = form == "matrix"
+            calls = {node.name for node in s.walk(statement.sides[1]) if isinstance(node, s.Call)}
+            as_written = form == "matrix" or not calls.isdisjoint(_REARRANGING)
         if as_written and self.fits(own := self.written(statement)):
             return [own]
         return self.derived(tensor, [body], form)
