@@ -6,6 +6,7 @@ so all other names stay as the user wrote them.
 
 import itertools
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import sympy
 from sympy import Expr
@@ -47,6 +48,20 @@ _HIGHEST_POWER = 8
 
 # The term `number * exp(exponent)`, as (number, exponent).
 Exponential = tuple[Expr, Expr]
+
+
+class Pair(NamedTuple):
+    """`a*exp(u) + b*exp(v)`."""
+
+    a: Expr
+    u: Expr
+    b: Expr
+    v: Expr
+
+    @property
+    def gap(self) -> Expr:
+        """The logarithm of the first term over the second."""
+        return self.u - self.v + (fn.log(self.a / self.b) if self.a != self.b else 0)
 
 
 def recognise(expr: Expr, definitions: Program) -> Expr:
@@ -119,6 +134,8 @@ class _Recogniser:
             return ONE, expr.arguments[0]
         if not reach:
             return None
+        if expr.is_Pow and expr.base.is_Rational and expr.base > 0 and not expr.is_number:
+            return ONE, fn.log(expr.base) * expr.exp
         if expr.is_Pow:
             base = self._exponential(expr.base, reach - 1)
             return (ONE, base[1] * expr.exp) if base and base[0] == 1 else None
@@ -147,12 +164,10 @@ class _Recogniser:
         swap = first[1] == 0 or (second[1] != 0 and first[1].could_extract_minus_sign())
         return (second, first) if swap else (first, second)
 
-    def _pair(self, expr: Expr) -> tuple[Expr, Expr, Expr] | None:
-        """`(c, u, v)`, if `expr` is `c*exp(u) + c*exp(v)`."""
-        match self._binomial(expr):
-            case (c, u), (other, v) if c == other:
-                return c, u, v
-        return None
+    def _pair(self, expr: Expr) -> Pair | None:
+        """`expr` as a sum of two exponentials of the same sign."""
+        found = self._binomial(expr)
+        return Pair(*found[0], *found[1]) if found and found[0][0] * found[1][0] > 0 else None
 
     def _log_of_total(self, expr: Expr) -> Expr | None:
         """`logsumexp(z)`, if `expr` is `sum(exp(z))`."""
@@ -181,17 +196,15 @@ class _Recogniser:
     def _reciprocal(self, power: Expr) -> Expr:
         """`1/(1 + exp(-u)) = sigmoid(u)`, `1/sum(exp(z - z[k])) = softmax(z)[k]`."""
         if power.exp.is_Integer and power.exp < 0:
-            match self._pair(power.base):
-                case c, u, 0:
-                    return (self._call(fn.sigmoid, -u) / c) ** -power.exp
+            if (pair := self._pair(power.base)) and pair.v == 0:
+                return (self._call(fn.sigmoid, -pair.gap) / pair.b) ** -power.exp
         total = self._log_of_total(power.base) if power.exp == -1 else None
         return (total and self._over_total(ONE, total)) or power
 
     def _logarithm(self, expr: Expr) -> Expr | None:
         """`log(1 + exp(u)) = softplus(u)`, `log(sum(exp(z))) = logsumexp(z)`."""
-        match self._pair(expr):
-            case 1, u, v if u != -v:
-                return v + fn.softplus(u - v)
+        if (pair := self._pair(expr)) and pair.b > 0:
+            return pair.v + fn.softplus(pair.gap) + (fn.log(pair.b) if pair.b != 1 else 0)
         return self._log_of_total(expr)
 
     def _product(self, product: Expr) -> Expr:
@@ -203,7 +216,7 @@ class _Recogniser:
             if power < 0:
                 found = self._over(rest, base, -int(power))
             elif (u := argument(base, fn.sigmoid, self.definitions)) is not None:
-                found = self._over_pair(rest, -u, ZERO, int(power))
+                found = self._over_pair(rest, Pair(ONE, -u, ONE, ZERO), int(power))
             else:
                 found = None
             if found is not None:
@@ -213,23 +226,24 @@ class _Recogniser:
     def _over(self, top: Expr, bottom: Expr, power: int) -> Expr | None:
         """`top / bottom**power`, if that holds a named function."""
         if pair := self._pair(bottom):
-            return self._over_pair(top / pair[0] ** power, pair[1], pair[2], power)
+            return self._over_pair(top, pair, power)
         total = self._log_of_total(bottom) if power == 1 else None
         return None if total is None else self._over_total(top, total)
 
-    def _over_pair(self, top: Expr, u: Expr, v: Expr, power: int) -> Expr | None:
-        """`top / (exp(u) + exp(v))**power` in sigmoids or a `tanh`."""
+    def _over_pair(self, top: Expr, pair: Pair, power: int) -> Expr | None:
+        """`top / pair**power` in sigmoids or a `tanh`."""
+        a, u, b, v = pair
         for exponent, rest in self._exponents(top):
             for count in range(power + 1):
                 if exponent == count * u + (power - count) * v != 0:
-                    up, down = self._call(fn.sigmoid, u - v), self._call(fn.sigmoid, v - u)
-                    return rest * up**count * down ** (power - count)
-        for factor in factors(top):
+                    up, down = self._call(fn.sigmoid, pair.gap), self._call(fn.sigmoid, -pair.gap)
+                    return rest * (up / a) ** count * (down / b) ** (power - count)
+        for factor in factors(top) if a == b else ():
             base, times = factor.as_base_exp()
             match self._binomial(base) if times == power else None:
                 case (c, first), (other, second) if c == -other and {first, second} == {u, v}:
                     sign, half = _signed((first - second) / 2)
-                    return without(top, factor) * (sign * c * fn.tanh(half)) ** power
+                    return without(top, factor) * (sign * c / a * fn.tanh(half)) ** power
         return None
 
     def _over_total(self, top: Expr, total: Binder) -> Expr | None:

@@ -70,7 +70,8 @@ def build(task: Task) -> Specialiser:
     backward = cache(lambda places: build(pullback(task, places)))
 
     def specialise(sizes: Mapping[str, int], dtype: Any) -> Kernel:
-        run = partial(_on_any_mesh, task, partial(code.run, *code.bound(sizes, dtype)))
+        run = partial(_nan_if_out_of_range, task, partial(code.run, *code.bound(sizes, dtype)))
+        run = partial(_on_any_mesh, task, run)
         return jax.jit(_with_vjp(run, lambda places: backward(places)(sizes, dtype)))
 
     return specialise
@@ -95,6 +96,15 @@ def _with_vjp(run: Kernel, backward: Callable[[tuple[int, ...]], Any]) -> Kernel
 
     function.defvjp(forward, pull, symbolic_zeros=True)
     return function
+
+
+def _nan_if_out_of_range(task: Task, run: Kernel, *arrays: Array) -> Sequence[Array]:
+    """Under `jit` the checks cannot refuse a label or index, so they make it negative."""
+    results = run(*arrays)
+    for tensor, array in zip(task.arguments, arrays, strict=True):
+        if tensor in task.integers:
+            results = [jnp.where(array.min() < 0, jnp.nan, result) for result in results]
+    return results
 
 
 def _on_any_mesh(task: Task, run: Kernel, *arrays: Array) -> Sequence[Array]:

@@ -37,7 +37,8 @@ class TorchArrays(Arrays):
         return array.long()
 
     def extremes(self, array: Array) -> tuple[Any, Any] | None:
-        return None if array.is_meta else (array.min().item(), array.max().item())
+        numbers = array if array.is_floating_point() else array.long()
+        return None if array.is_meta else tuple(end.item() for end in numbers.aminmax())
 
 
 ARRAYS = TorchArrays()
@@ -120,8 +121,6 @@ def build(task: Task) -> Specialiser:
             tensors = tuple(tensor.to(device) if tensor.is_cpu else tensor for tensor in tensors)
             code = code_on(device)
             run = partial(code.run, *code.bound(sizes, dtype))
-            if not (torch.is_grad_enabled() and any(t.requires_grad for t in tensors)):
-                return run(*tensors)
             return _Derived.apply(run, lambda places: backward(places)(sizes, dtype), *tensors)
 
         return kernel

@@ -23,6 +23,7 @@ def system(text):
         ("e = exp(x); d = 1 + e; r = 1/d; y = e*r", "y = sigmoid(x)"),
         ("y = exp(x)/(exp(x) + exp(v))", "y = sigmoid(x - v)"),
         ("y = exp(x)/(1 + exp(x))**2", "y = sigmoid(x)*sigmoid(-x)"),
+        ("y = 1/(3 + 2**-x)", "y = sigmoid(log(2)*x - log(1/3))/3"),
         ("y = log(1 + exp(2*x))/2", "y = softplus(2*x)/2"),
         ("e = exp(x); y = log1p(e)", "y = softplus(x)"),
         ("y = relu(x) + log(1 + exp(-abs(x)))", "y = softplus(x)"),

@@ -12,7 +12,7 @@ from tests.support import need_module
 pytestmark = pytest.mark.filterwarnings("error")
 TOLERANCE = {np.float64: 1e-12, np.float32: 1e-4}
 DIGITS = 380  # enough to see exp(-745) beside 1
-SIZES = [1e-30, 1e-9, 1e-3, 0.3, 2, 5, 10, 13, 20, 20.5, 37, 40, 87, 90, 200, 353, 700, 712, 1000]
+SIZES = [1e-30, 1e-9, 1e-3, 0.3, 2, 5, 10, 13, 20, 20.5, 37.7, 40, 87, 90, 200, 353, 700, 712, 1000]
 POINTS = [sign * size for size in SIZES for sign in (1, -1)]
 
 
@@ -66,6 +66,9 @@ SPELLED = {
     "y = 0.5*x*(1 + tanh(sqrt(2/pi)*(x + 0.044715*x**3)))": tanh_gelu,
     "y = where(x > 0, x, exp(x) - 1)": elu,
     "e = exp(x)\ny = where(x > 0, x, e - 1)": elu,
+    "y = (x > 0)*x + (x <= 0)*(exp(x) - 1)": elu,
+    "y = 1/(3 + 2**-x)": lambda u: 1 / (3 + 2**-u),
+    "y = 1.7159*tanh(2*x/3)": lambda u: mp.mpf("1.7159") * mp.tanh(2 * u / 3),
     "y = exp(-x**2)": lambda u: mp.exp(-(u**2)),
 }
 ACTIVATIONS = NAMED | SPELLED
@@ -144,6 +147,15 @@ def test_nan_in_gives_nan_out(text, backend):
     f, x = compiled(text, backend), np.array([np.nan, 1.0])
     assert np.isnan(f.forward({}, x)).tolist() == [True, False]
     assert np.isnan(f.grad({}, x, upstream=np.ones(2))["x"]).tolist() == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("text", "slopes"),
+    [("y = x*tanh(exp(x))", [0, 1]), ("e = exp(-x)\ny = exp(-e)", [0, 0])],
+)
+def test_an_exponential_inside_a_saturating_function(text, slopes):
+    gradient = compiled(text, "numpy").grad({}, [-1000.0, 1000], upstream=np.ones(2))
+    assert gradient["x"].tolist() == slopes
 
 
 BINARY = [

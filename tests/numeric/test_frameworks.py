@@ -115,6 +115,13 @@ def test_a_missing_library_names_its_extra(backend, monkeypatch):
             call()
 
 
+def test_a_bad_label_under_jit_gives_nan():
+    model, params, x, labels = classifier()
+    loss = jax.jit(model.compile("jax").loss)
+    assert np.isfinite(loss(params, x, labels))
+    assert np.isnan(loss(params, x, labels + 1)) and np.isnan(loss(params, x, labels - 1))
+
+
 def test_jax_transformations_use_the_derived_gradient():
     model, params, x, labels = classifier()
     params = {name: 0 * value if name[-1] == "1" else value for name, value in params.items()}
@@ -145,9 +152,12 @@ def test_autograd_uses_the_derived_gradient():
     model, params, x, labels = classifier()
     params = {name: 0 * value if name[-1] == "1" else value for name, value in params.items()}
     tensors = {name: torch.tensor(value, requires_grad=True) for name, value in params.items()}
-    model.compile("torch").loss(tensors, x, labels).backward()
-    gradients = {name: tensor.grad for name, tensor in tensors.items()}
-    assert_same(gradients, model.compile().grad(params, x, labels))
+    f, expected = model.compile("torch"), model.compile().grad(params, x, labels)
+    f.loss(tensors, x, labels.astype(np.uint16)).backward()
+    assert_same({name: tensor.grad for name, tensor in tensors.items()}, expected)
+    stacked = {name: tensor[None] for name, tensor in tensors.items()}
+    loss = torch.func.vmap(lambda each: f.loss(each, x, labels))(stacked)
+    assert_same(torch.autograd.grad(loss, tensors["W1"])[0], expected["W1"])
 
 
 @pytest.mark.parametrize("name", ["conv2d", "rnn", "embedding", "causal_attention"])

@@ -59,6 +59,8 @@ PROBABILITIES = [
     "softmax({a})",
     "exp({a} - max({a}))/sum(exp({a} - max({a})))",
     "exp({a})/sum(exp({a}))",
+    "2*exp({a})/(2*exp({a}) + 3*exp({b}))",
+    "1/(2 + 3**({a}))",
     "(1 + tanh({a}))/2",
     "(1 + erf({a}/2))/2",
     "1 - {p}",

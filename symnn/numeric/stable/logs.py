@@ -1,6 +1,6 @@
 """Logarithms of probabilities, rewritten in the logits before anything is differentiated."""
 
-from functools import reduce
+from functools import partial, reduce
 
 import sympy
 from sympy import Expr
@@ -12,7 +12,6 @@ from ...equations.nodes import ONE, ZERO, Access, Apply, Compare, Function, Wher
 from ...equations.program import Program
 from ...equations.rewriting import (
     REACH,
-    argument,
     factors,
     is_kind,
     is_users,
@@ -127,14 +126,15 @@ class Logarithms:
         """A cross-entropy that is written as a difference of two large numbers."""
         for term in total.args:
             for factor in factors(term):
-                c, named = without(term, factor), through(factor, self.definitions, LogSumExp)
-                u = argument(factor, fn.softplus, self.definitions)
-                for other in (other for other in total.args if other != term):
-                    if isinstance(named, LogSumExp):
-                        found = self._multiclass(c, factor, named, other)
-                    else:
-                        found = None if u is None else self._binary(c, u, other)
-                    if found is not None:
+                large = through(factor, self.definitions, LogSumExp, fn.softplus)
+                if isinstance(large, LogSumExp):
+                    join = partial(self._multiclass, without(term, factor), factor, large)
+                elif is_kind(large, fn.softplus) and large.arguments[0] != 0:
+                    join = partial(self._binary, without(term, factor), large.arguments[0])
+                else:
+                    continue
+                for other in total.args:
+                    if other != term and (found := join(other)) is not None:
                         return total - term - other + found
         return None
 

@@ -170,8 +170,15 @@ class Products:
         decaying = [part for own in parts.values() for part in own if _decays(part)]
         inner = {access for part in decaying for access in accesses(part)}
         growing = [f for f, own in parts.items() if any(_grows(part, inner) for part in own)]
+        nested = [  # as `exp(u)` is in `exp(u) * exp(-exp(u))`
+            factor
+            for factor, own in parts.items()
+            if any(is_kind(part, fn.exp) for part in own)
+            and any(part not in own and part.has(factor.as_base_exp()[0]) for part in decaying)
+        ]
+        growing = list(dict.fromkeys(growing + nested))
         small = sympy.Mul(*(f for f in parts if f not in growing and any(map(_decays, parts[f]))))
-        steep = len(growing) > 1 or any(_has_power(f) or abs(number) > 1 for f in growing)
+        steep = nested or len(growing) > 1 or any(_has_power(f) or abs(number) > 1 for f in growing)
         if small == 1 or not steep:
             return product
         own = sympy.Mul(number, small, *growing)
@@ -188,7 +195,7 @@ def _decays(factor: Expr) -> bool:
 def _is_singular(factor: Expr) -> bool:
     """Whether `factor` can be infinite, or undefined, at finite arguments."""
     base, power = factor.as_base_exp()
-    steep = is_kind(base, fn.exp) or not (power.is_Integer and power > 0)
+    steep = is_kind(base, fn.exp) or is_kind(base, fn.expm1) or not (power.is_Integer and power > 0)
     return steep and bool(accesses(factor))
 
 

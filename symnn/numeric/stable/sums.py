@@ -8,8 +8,8 @@ import sympy
 from sympy import Expr
 
 from ...equations import functions as fn
-from ...equations.binders import LogSoftmax, Softmax, Sum, substitute
-from ...equations.nodes import ONE, Apply, Compare, Function, Where
+from ...equations.binders import LogSoftmax, Softmax, Sum, accesses, substitute
+from ...equations.nodes import ONE, Access, Apply, Compare, Function, Where
 from ...equations.program import Program
 from ...equations.rewriting import (
     Rule,
@@ -22,6 +22,7 @@ from ...equations.rewriting import (
     through,
     without,
 )
+from ...equations.traversal import instantiate
 from .kernels import erfc
 
 _x = sympy.Dummy("x")
@@ -54,14 +55,17 @@ class Sums:
         self.rewrite = rewriter(self._rule, self._wanted)
 
     def _wanted(self, node: Expr) -> bool:
-        holds_sum = any(factor.is_Add for factor in factors(node))
-        return is_kind(node, fn.log) or (holds_sum and bool(self._limited(node)))
+        if any(factor.is_Add for factor in factors(node)):
+            return bool(self._limited(node) or self._unscaled(node) != node)
+        return is_kind(node, fn.log)
 
     def _rule(self, node: Expr) -> Expr:
         if is_kind(node, fn.log):
             return _logarithm(node)
         if node.is_Add:
-            node = self.factored(node)
+            inlined = self._unscaled(node)
+            product = self.factored(inlined)
+            node = self.factored(node) if product == inlined and product.is_Add else product
             return self._paired(node, ONE) or self._residual(node) or node
         for total in (factor for factor in node.args if node.is_Mul and factor.is_Add):
             for p in (factor for factor in node.args if self._kind(factor) is Softmax):
@@ -77,6 +81,18 @@ class Sums:
         """The functions with a limit that the terms of `total` have as factors."""
         bases = (factor.as_base_exp()[0] for term in terms(total) for factor in factors(term))
         return [base for base in dict.fromkeys(bases) if self._kind(base) in _IDENTITIES]
+
+    def _unscaled(self, expr: Expr) -> Expr:
+        """`expr` with each entry written out that is a limited function, scaled or shifted."""
+        if expr.is_Add or expr.is_Mul or expr.is_Pow:
+            parts = tuple(map(self._unscaled, expr.args))
+            return expr if parts == expr.args else expr.func(*parts)
+        body = self.definitions.get(expr.tensor) if isinstance(expr, Access) else None
+        if body is not None and (body.is_Add or body.is_Mul):
+            varying = [f for term in terms(body) for f in factors(term) if accesses(f)]
+            if len(varying) == 1 and self._limited(varying[0]):
+                return instantiate(body, expr)
+        return expr
 
     def factored(self, total: Expr) -> Expr:
         """`1 - sigmoid(u) = sigmoid(-u)` and its like, also as a factor of a polynomial."""
