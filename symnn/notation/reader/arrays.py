@@ -110,12 +110,12 @@ def _by_pattern(reader: "Interpreter", grid: Grid) -> Quantity | None:
 
 
 def _numerals(cell: t.Box) -> list[str]:
-    """The digits that start the subscripts in a cell."""
-    for part in t.walk(cell):
-        if isinstance(part, t.Scripted) and part.subs:
-            if digits := [t.flat_text(box) for box in Scripts.of(part).entries(room=4)]:
-                if any(digit.isdecimal() for digit in digits):
-                    return digits
+    """The last two subscripts in a cell, of the first symbol that has a digit among its own."""
+    for part in (part for part in t.walk(cell) if isinstance(part, t.Scripted)):
+        pieces = [piece for run in Scripts.of(part).subs for piece in run]
+        if any(isinstance(piece, t.Numeral) for piece in pieces):
+            texts = (p.text if isinstance(p, t.Numeral) else [t.flat_text(p)] for p in pieces)
+            return [text for several in texts for text in several][-2:]
     return []
 
 
@@ -132,5 +132,5 @@ def _counted(cells: list[t.Box]) -> int | None:
         others = {(*row[:place], *row[place + 1 :]) for row in rows}
         if column[0] in ("0", "1") and len(others) == 1:
             if column == [str(int(column[0]) + step) for step in range(len(rows))]:
-                return place - (len(rows[0]) > 2)
+                return place
     return None

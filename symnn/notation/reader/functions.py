@@ -38,6 +38,9 @@ _FORMULAS = {
 _BUILT_IN = {
     name.replace("_", ""): name for name in (*NAMES, *_ALONG, *_FORMULAS, "var")
 } | _ALIASES
+_NORMALISERS = ("softmax", "log_softmax", "first_max")
+_OF_MATRIX = ("tr", "det", "inv", "pinv", "diag", "outer")
+_VERBATIM = NAMES - {*FUNCTIONS, *REDUCTIONS, *_NORMALISERS, *_OF_MATRIX, "sqrt"}
 SIGMA = r"\sigma"
 GENERIC = ("f", "g", "h", r"\phi", r"\psi", SIGMA)
 
@@ -95,9 +98,9 @@ class Functions:
             arguments, keywords, after = [argument], [], t.Scripted(after.base)
         if name in _VERBATIM:
             return self._verbatim(name, arguments, keywords), end
-        if name in (*REDUCTIONS, *_ALONG, "softmax", "log_softmax", "var") and not arguments[1:]:
+        if name in (*REDUCTIONS, *_ALONG, *_NORMALISERS, "var") and not arguments[1:]:
             value, scripts = self._along(name, arguments[0], scripts, head.primes)
-        elif name in ("tr", "det", "inv", "pinv", "diag", "outer"):
+        elif name in _OF_MATRIX:
             value = self._of_matrix(name, arguments)
         else:
             value, scripts = self._elementwise(head, scripts, arguments)
@@ -250,7 +253,7 @@ class Functions:
         if any(axis not in range(value.rank) for axis in axes):
             raise ParseError(f"{name} is given an axis that its argument lacks.")
         rest = Scripts((), scripts.sups) if axes else scripts
-        if "softmax" in name:
+        if name in _NORMALISERS:
             if not value.own and marks and t.letter_of(marks[0]):
                 indices = (s.Name(self._reader.indices.letter(t.letter_of(m)).name) for m in marks)
                 return value.holding(call(name, value.node, *indices)), Scripts((), scripts.sups)
@@ -309,10 +312,3 @@ class Functions:
             named[t.flat_text(keyword.sides[0])] = s.Items(nodes) if nodes[1:] else nodes[0]
         node = call(name, *(argument.column for argument in arguments), **named)
         return Quantity(node, self._vocabulary.shape(node)[0])
-
-
-_VERBATIM = (
-    NAMES
-    - {*FUNCTIONS, *REDUCTIONS, "softmax", "log_softmax", "sqrt"}
-    - {*("tr", "det", "inv", "pinv", "diag", "outer")}
-)

@@ -10,7 +10,7 @@ from ...equations import syntax as s
 from ...equations.atoms import BATCH
 from ...equations.errors import ParseError
 from . import typeset as t
-from .choices import Convention, NoLayer, UnknownSymbol
+from .choices import Convention, NoLayer, UnknownSymbol, Unrelated
 from .indices import AXIS, LAYER_LETTERS, SAMPLE, is_count
 from .quantities import ZERO, Quantity, transposed, whole_number, with_unit
 from .scripts import MARKS, Scripts, is_bracketed
@@ -157,7 +157,7 @@ class Lookup:
                 yield sup, rest.without_sup(place), several
             elif is_bracketed(sup) or names_layer(sup) or (several and t.letter_of(sup)):
                 yield sup, rest.without_sup(place), True
-        if rest.subs:
+        if rest.subs and not (self._reader.whole_arrays and not rest.subs[1:]):
             first = rest.subs[0][0]
             alone = rest.subs == ((first,),)
             whole_matrix = alone and weights and several and bool(t.glyphs(first))
@@ -227,6 +227,8 @@ class Lookup:
             is_bracketed(sup) and not t.glyphs(sup) for sup in set(found.rest.sups) - set(marks)
         ):
             raise ParseError(f"{written(box)} has a number in brackets, but no layers.")
+        if any(t.glyphs(mark) & {*LAYER_LETTERS, "L"} for mark in marks):
+            raise Unrelated(f"{written(box)} has no layers in this model.")
         sups = [sup for sup in found.rest.sups if sup not in marks]
         upper = [mark.inside for mark in marks if isinstance(mark, t.Group)]
         entries = upper + found.rest.entries(rank + per_sample - len(upper))
@@ -302,8 +304,8 @@ class Lookup:
     def _slice(self, box: t.Box, size: Expr, from_zero: bool) -> tuple[s.Node, Expr]:
         ends = (box.start, box.stop) if isinstance(box, t.Span) else (None, None)
         start, stop = (self._indices.count(end) if end else None for end in ends)
-        start = 0 if start is None else start - (not from_zero)
-        stop = size if stop is None else stop + from_zero
+        start = 0 if start is None else start - int(not from_zero)
+        stop = size if stop is None else stop + int(from_zero)
         nodes = [None if end in (0, size) else whole_number(end) for end in (start, stop)]
         return s.Slice(*nodes), stop - start
 

@@ -125,8 +125,9 @@ def finished(reader: Interpreter, node: s.Node) -> s.Node:
 def parse_side(vocabulary: Vocabulary, tokens: list[Token]) -> t.Box:
     """The tree of one side, in which letters that spell a known name are one word."""
 
-    def is_word(word: str) -> bool:
-        known = built_in(word) or vocabulary.lookup(word) or vocabulary.functions.get((word, ""))
+    def is_word(word: str, in_subscript: bool) -> bool:
+        function = built_in(word) and not in_subscript and word != "id"
+        known = function or vocabulary.lookup(word) or vocabulary.functions.get((word, ""))
         return bool(known) and not (len(word) < 4 and all(map(vocabulary.owns, word)))
 
     return t.parse(tokens, is_word)

@@ -277,8 +277,8 @@ def _parser() -> lark.Lark:
     )
 
 
-def parse(tokens: list[Token], is_word: Callable[[str], bool]) -> Box:
-    """The tree of one side. Letters typed together are one glyph where `is_word` says so."""
+def parse(tokens: list[Token], is_word: Callable[[str, bool], bool]) -> Box:
+    """The tree of one side. Letters are one glyph if `is_word(they, in a subscript)`."""
     if not tokens:
         raise ParseError("one side is empty.")
     if len(tokens) > limits.SIDE_TOKENS:
@@ -296,17 +296,21 @@ def parse(tokens: list[Token], is_word: Callable[[str], bool]) -> Box:
 
 def parse_text(text: str) -> Box:
     """The tree of a short formula, such as the symbol of a tensor."""
-    return parse(meaningful(list(tokenize(text))), lambda word: False)
+    return parse(meaningful(list(tokenize(text))), lambda word, below: False)
 
 
-def _words(tokens: list[Token], is_word: Callable[[str], bool]) -> Iterator[Token]:
-    place = 0
+def _words(tokens: list[Token], is_word: Callable[[str, bool], bool]) -> Iterator[Token]:
+    depths = [depth for _, depth in with_depth(tokens)]
+    place = below = 0  # the subscript now being read ends at `below`
     while place < len(tokens):
+        if tokens[place].kind == "SUB" and place >= below:
+            ends = (k for k in range(place + 2, len(tokens)) if depths[k] <= depths[place])
+            below = next(ends, len(tokens))
         word, length = "", 1
         for count, token in enumerate(tokens[place : place + _LONGEST_WORD], 1):
             if token.kind != "GLYPH" or len(token.text) > 1 or (word and token.spaced):
                 break
             word += token.text
-            length = count if count > 1 and is_word(word) else length
+            length = count if count > 1 and is_word(word, place < below) else length
         yield tokens[place]._replace(text=word[:length]) if length > 1 else tokens[place]
         place += length

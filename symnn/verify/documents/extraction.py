@@ -1,6 +1,7 @@
 """Finds the formulas in LaTeX, Markdown, reStructuredText and notebooks, with their lines."""
 
 import bisect
+import itertools
 import json
 import json.decoder
 import json.scanner
@@ -42,7 +43,7 @@ _QUOTE_MARKS = re.compile(r"(?<=\n)[ \t]*(?:>[ \t]?)+")
 _OPTION = re.compile(r"^[ \t]*:[\w-]+:.*$", re.M)
 _DIRECTIVE = re.compile(r"(\s*(?:[-*+]\s+)?)\.\.(?:\s+([\w:-]+)::(.*)|(?:\s.*)?)$")
 _NOT_PROSE = ("code", "code-block", "sourcecode", "literalinclude", "raw", "tikz", None)
-_ROLE = re.compile(r"``[^`]+``|:math:`([^`]+)`|`([^`\n]+)`:math:")
+_ROLE = re.compile(r"``[^\n]{1,1000}?``|:math:`([^`]+)`|`([^`\n]+)`:math:")
 
 
 @dataclass
@@ -75,6 +76,7 @@ def formulas_in(text: str, suffix: str) -> Formulas:
             tokens = list(macros.expand(tokenize(source, line)))
         except ParseError:  # it is reported as it stands
             tokens = list(tokenize(source, line))
+        tokens = list(itertools.dropwhile(lambda token: token.text == PARAGRAPH, tokens))
         formulas.found += [tokens] * bool(tokens)
     return formulas
 

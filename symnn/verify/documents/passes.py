@@ -16,6 +16,7 @@ from ...notation.reader.vocabulary import CUSTOMARY, Meaning, Vocabulary
 from .links import Link, Side
 from .trial import Judge, Outcome
 
+_INDEX_LETTERS = ("i", "j", "k", "l")
 _SLIPS = ("sign", "factor")
 
 
@@ -112,7 +113,7 @@ class Pass:
         if glyph in link.right.glyphs and not left.subs + left.sups or link.relation == "<-":
             return
         doubted = False
-        if self._vocabulary.system is None:
+        if self._vocabulary.system is None or t.letter_of(left) in _INDEX_LETTERS:
             return
         if reading is None or not reading.reader.used or reading.reader.used[0][0] != left:
             if outcome.holds or self._is_known(left, context):
