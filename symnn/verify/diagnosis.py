@@ -122,6 +122,7 @@ class Diagnosis:
         yield "wrong variable", edits.other_functions(tree, self.guesses.is_tensor)
         yield "assumption", self.guesses.other_assumptions()
         yield "other", edits.powers(tree)
+        yield "missing term", self._with_scaled_piece()
         yield "missing term", self.guesses.with_pieces(12, 60)
 
     def _first_true(self, candidates: Edits) -> s.Node | None:
@@ -199,6 +200,14 @@ class Diagnosis:
                 for rest in edits.without_factor(place.node, self.guesses.is_constant):
                     found += self._fitted(place, rest)
                 yield from map(place.put, sorted(found, key=lambda node: len(to_text(node))))
+
+    def _with_scaled_piece(self) -> Iterator[s.Node]:
+        """A lost factor put back, along with a constant that was lost with it."""
+        tree = self.link.side
+        whole = edits.places(tree)[0]
+        for side in self.guesses.with_pieces(0, 4):
+            if isinstance(side, s.Binary) and side.left == tree and self.budget > 0:
+                yield from self._fitted(whole, side)
 
     def _fitted(self, place: edits.Place, term: s.Node) -> list[s.Node]:
         constants = {name: float(constant.value) for name, constant in self.scope.constants.items()}

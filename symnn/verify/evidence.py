@@ -6,6 +6,7 @@ tiny, is tested as sharply as any other place, and rounding is never mistaken fo
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +16,7 @@ import numpy as np
 import sympy
 from sympy import Expr
 
-from ..equations.atoms import BATCH, Constant
+from ..equations.atoms import BATCH, SAMPLE, Constant
 from ..equations.binders import Binder
 from ..equations.nodes import Apply, Compare, Partial
 from ..equations.program import needed
@@ -29,6 +30,7 @@ from .result import Counterexample
 
 _WORK = 2_500_000  # for one claim, after the first few points
 _FEWEST_POINTS = 3
+_REPEATS = 2  # points at which each branch should be taken
 _NEAR = 160  # a reach that needs no costly precision
 _ENOUGH_ENTRIES = 100
 _POSITIVE = (Style(0.5, 0.5, 1), Style(3, 3, 1), Style(0.1, 0.1, 1), Style(20, 1, 1))
@@ -119,7 +121,7 @@ class Trial:
             isinstance(self.plan.program.get(t), Partial) for t in tensors(claim.left)
         )
         self.work = 0.0
-        self._branches: set[Branch] = set()
+        self._branches = Counter[Branch]()  # at how many telling points each was taken
         self._own: set[Branch] = set()  # those in the claim and its helpers
         # Whether even mild points hold huge exponents, as a mask of -1e9 makes them.
         self._masked = False
@@ -156,9 +158,7 @@ class Trial:
             if isinstance(outcome, Evidence):
                 return outcome
             points, entries = points + bool(outcome), entries + outcome
-        untried = any(
-            (key, False) in self._own or (key, True) in self._own for key in self._lopsided()
-        )
+        untried = any(not self._branches[key, way] for key, _ in self._own for way in (False, True))
         return Evidence(points, untried=untried)
 
     def _schedule(self) -> Iterator[tuple[int, Style]]:
@@ -172,7 +172,7 @@ class Trial:
     def _for_branches(self) -> Iterator[tuple[int, Style]]:
         """Points that scale one tensor behind a one-sided comparison, while there is one."""
         scales = [t * k for t in self._thresholds() for k in (0.7, 2)] if self._one_sided() else []
-        for rest, sign in ((1, 0), (0.1, -1), (0.1, 1), (0.001, 0)):
+        for rest, sign in ((1, 0), (0.1, -1), (0.1, 1), (0.001, 0), (0.001, -1)):
             for seed, scale in enumerate([*scales, 12, 40, 120, 400, 0.01, 1e-4, 1e4]):
                 sources = [
                     nearest_given(self.plan.program, tensors(expr))[:2]
@@ -180,16 +180,14 @@ class Trial:
                 ]
                 for source in sorted({t for near in sources for t in near}, key=str)[:4]:
                     if self._one_sided() and (rest == 1 or scale > 1):
-                        yield seed, Style(rest, rest, sign, focus=(source, scale))
+                        yield seed, Style(rest, min(rest, 0.6), focus=(source, scale, sign))
                 if self._one_sided() and rest == 1:
                     yield seed, Style(scale)
 
     def _one_sided(self) -> list[Expr]:
-        """The comparisons, or calls that hold one, that have always come out the same way."""
-        return [key[0] for key in self._lopsided()]
-
-    def _lopsided(self) -> list[tuple[Expr, ...]]:
-        return [key for key, way in self._branches if (key, not way) not in self._branches]
+        """The comparisons, or calls that hold one, that have seldom come out one of the ways."""
+        seen = (*self._branches, *self._own)
+        return [key[0] for key, way in seen if self._branches[key, not way] < _REPEATS]
 
     def _thresholds(self) -> list[float]:
         """The sizes of the numbers that take part in branching, other than those near 1."""
@@ -225,8 +223,7 @@ class Trial:
         assert sides is not None
         self._own |= sides.own_branches
         if not sides.apart.any():
-            self._branches |= sides.trace.branches if sides.defined.any() else set()
-            return int(sides.defined.sum())
+            return self._agreed(sides)
         if sides.trace.kinked or (sides.trace.beyond and not (style.mild or self._masked)):
             return 0
         finer = self.at(Spot(seed, style, spot.bits + max(128, spot.bits // 4)))
@@ -239,8 +236,15 @@ class Trial:
             return Evidence(0, spot, finer.counterexample(wrong))
         if (abs(finer.gap) > sides.noise).any():
             return 0
-        self._branches |= finer.trace.branches
-        return int(finer.defined.sum())
+        return self._agreed(finer)
+
+    def _agreed(self, sides: Sides) -> int:
+        """Notes the branches taken, unless a sample's values are all 0 and so would hide a slip."""
+        rows = sides.oracle.point.samples if SAMPLE in self.claim.indices else 1
+        telling = np.asarray(sides.defined & (abs(sides.left) > sides.noise))
+        if telling.reshape(rows, -1).any(axis=1).all() or not self.strict:
+            self._branches.update(sides.trace.branches)
+        return int(sides.defined.sum())
 
     def _has_vanished(self, sides: Sides) -> bool:
         """Whether a derivative is so small, as in a deep network, that it may be mere rounding."""

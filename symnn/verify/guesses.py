@@ -70,7 +70,7 @@ class Guesses:
         """A term or factor of the derived formulas put in, those not yet in the claim first."""
         link, own = self.link, set(s.walk(self.link.side))
         formulas = self.reference.formulas(link.anchor, link.side, self.scope)
-        
+
         def unlikelihood(place: edits.Place) -> tuple[bool, bool]:
             beside = s.children(place.parent.node) if place.parent else ()
             return place.node in own, own.isdisjoint(beside)

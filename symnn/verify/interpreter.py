@@ -260,7 +260,7 @@ class Interpreter:
         if name in ("exp", "erf"):
             self._note_reach(self._unnudged(u) ** (1 if name == "exp" else 2))
         function = p.PRIMITIVES.get(name) or p.generic_function(name, self.frame.point.variant)
-        return p.each(function, u)
+        return p.each(functools.cache(function), u)  # a nudge leaves most entries as they were
 
     def _binder(self, node: b.Binder) -> Array:
         array = self.table(node.body, node.bound)

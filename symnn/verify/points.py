@@ -30,10 +30,10 @@ class Style:
     """How values are drawn. `vectors` scales inputs and biases; `matrices` scales the rest."""
 
     vectors: float = 1
-    matrices: float = 1
+    matrices: float = 0.6
     sign: int = 0  # 0 for both
     spread: float = 0  # each entry is scaled by up to this many powers of ten, either way
-    focus: tuple[Tensor, float] | None = None  # one tensor, with a scale of its own
+    focus: tuple[Tensor, float, int] | None = None  # one tensor, with its own scale and sign
 
     @property
     def mild(self) -> bool:
@@ -218,11 +218,13 @@ class Sampler:
             return np.array([rng.randrange(limit) for _ in range(math.prod(shape))]).reshape(shape)
         scale = style.vectors if tensor.per_sample or len(shape) < 2 else style.matrices
 
-        scale = style.focus[1] if style.focus and style.focus[0] == tensor else scale
+        sign = style.sign
+        if style.focus and style.focus[0] == tensor:
+            _, scale, sign = style.focus
 
         def number() -> Fraction:
             size = rng.uniform(0.1, 1.9) * scale * 10 ** rng.uniform(-style.spread, style.spread)
-            return Fraction(f"{size:.3g}") * (style.sign or rng.choice((-1, 1)))
+            return Fraction(f"{size:.3g}") * (sign or rng.choice((-1, 1)))
 
         return np.array([number() for _ in range(math.prod(shape))], dtype=object).reshape(shape)
 

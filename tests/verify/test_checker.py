@@ -168,6 +168,11 @@ def test_only_a_shared_gradient_is_summed():
     assert not models.model("batch norm").check("grad(x) = 0 * grad(r)")
 
 
+def test_a_branch_counts_as_tried_only_where_it_can_show():
+    assert not DIGITS.check("grad(z1) = grad(a1) * (z1 > 0) * (max(x) > -30)")
+    assert not DIGITS.check("grad(W1) = outer(grad(z1), x) * (max(x) > -30)")
+
+
 def test_unequal_shapes_are_shown():
     assert SOFTMAX.check("grad(W) = p - y").shapes == ("(K, I)", "(K)")
 
