@@ -60,7 +60,7 @@ class Sizes:
         """Roughly how many instructions one value of `expr` takes."""
         inner = sum(map(self.work, operands(expr)))
         if isinstance(expr, Binder):
-            return self.volume(expr.bound) * max(inner, 1)
+            return self.volume(expr.bound) * (max(inner, 1) if isinstance(expr, Sum) else inner + 4)
         return inner + (_COSTLY_WORK if is_costly(expr) else max(len(operands(expr)) - 1, 0))
 
 

@@ -18,6 +18,7 @@ from .schedule import Nest, Schedule, Stage
 _WORK_PER_THREAD = 400_000  # from about here, one more thread repays its start
 _THREAD_START = 100_000  # what the calling thread spends on each of the others
 _NUMPY_CALL = 15_000  # NumPy's overhead for what one nest does
+_NUMPY_SLOWNESS = 2  # on long arrays, against a kernel with full lanes
 _LONG_CALL = 20_000_000
 _WIDE_LAYER = 600_000  # weights
 _FOLD = 8  # adding one vector of another thread's totals
@@ -40,11 +41,15 @@ class Costs:
     ) -> None:
         """`moved` are the arguments and results."""
         self.sizes, self.machine, self.width = sizes, machine, width
-        self.nests = _nests(schedule.sweep)
-        self.work = sum(map(self._work, self.nests))
+        nests = _nests(schedule.sweep)
+        self.work = sum(map(self._work, nests))
+        self.numpy_overhead = _NUMPY_CALL * sum(
+            len(stage.nests) * (sizes(stage.nests[0].first.shape[0]) if stage.step else 1)
+            for stage in schedule.sweep
+        )
         self.moved = sum(sizes.entries(tensor) for tensor in moved if tensor.per_sample)
         self.largest = max((sizes.entries(t) for t in moved if not t.per_sample), default=0)
-        self.totals = sum(sizes.entries(n.first) for n in self.nests if sums_samples(n.lead))
+        self.totals = sum(sizes.entries(n.first) for n in nests if sums_samples(n.lead))
         # The share of the work that is in per-sample sums with 0, 1 and 2 indices to tile.
         self.shares = [0.0] * 3
         for stage in schedule.sweep:
@@ -73,9 +78,11 @@ class Costs:
     def choose(self, samples: int, cores: int) -> tuple[int, int]:
         """How many vectors wide a panel should be, and how many threads should share the batch."""
         vectors = math.ceil(samples / self.width)
-        work, overhead = vectors * self.work, _NUMPY_CALL * len(self.nests)
-        if samples == 1 and work > overhead:
-            raise Declined("one sample of a wide network leaves most lanes empty")
+        work, overhead = vectors * self.work, self.numpy_overhead
+        # With a few samples, BLAS is no better off than we are on a product with weights.
+        exposed = 1 if samples == 1 else self.shares[0] + self.shares[2]
+        if work * exposed * (1 - _NUMPY_SLOWNESS * samples / self.width) > overhead:
+            raise Declined("so few samples of this size leave most lanes empty")
         if self.work < 2.2 * self.moved and vectors * self.moved > overhead:
             raise Declined("there is less to compute than to transpose")
         if self.shared_products > work / 4 + overhead:
