@@ -226,7 +226,11 @@ def numbers(tree: s.Node, exponents: bool) -> Iterator[s.Node]:
                 value - 1,
                 1,
             )
-            yield from (place.put(s.Number(Fraction(other))) for other in near if other >= 0)
+            yield from (
+                place.put(s.Number(Fraction(other)))
+                for other in near
+                if other >= 0 and not (exponents and other == 1)
+            )
 
 
 def powers(tree: s.Node) -> Iterator[s.Node]:

@@ -27,6 +27,7 @@ from .oracle import Oracle, Plan, floats
 from .points import STYLES, Sampler, Style, nearest_given
 from .precise import Array, difference, each, finite, undefined
 from .result import Counterexample
+from .shrinking import declared_text
 
 _WORK = 2_500_000  # for one claim, after the first few points
 _FEWEST_POINTS = 3
@@ -104,10 +105,14 @@ class Sides:
         entry = tuple(map(int, np.unravel_index(np.argmax(gaps), gaps.shape)))
         left, right = floats(self.left), floats(self.right)
         close = math.isclose(left[entry], right[entry], rel_tol=1e-8)
-        note = f"they differ by {gmpy2.mpfr(self.gap[entry], 12)}" if close else ""
+        notes = [f"they differ by {float(self.gap[entry]):.3g}"] if close and gaps[entry] else []
+        if shrunk := [
+            f"{declared_text(n)} as {k}" for n, k in point.sizes.items() if n != declared_text(n)
+        ]:
+            notes.append(f"declared sizes are taken smaller: {', '.join(sorted(shrunk))}")
         batched = any(tensor.per_sample for tensor in behind)
         sizes = {n: size for n, size in point.sizes.items() if batched or n != BATCH.name}
-        return Counterexample(arrays, left[()], right[()], entry, sizes, note)
+        return Counterexample(arrays, left[()], right[()], entry, sizes, "\n".join(notes))
 
 
 class Trial:

@@ -43,8 +43,9 @@ def spellings(
                 number = Fraction(rest[0]).limit_denominator(10**5)
                 if number and math.isclose(number, rest[0], rel_tol=1e-13):
                     found.append((height(abs(number)) * 3**count, number, chosen))
-    for _, number, chosen in sorted(found)[:3]:
-        yield number, chosen
+    for cost, number, chosen in sorted(found)[:3]:
+        if cost < 2 * min(found)[0]:
+            yield number, chosen
 
 
 def scaled(node: s.Node, factor: Factor) -> s.Node:

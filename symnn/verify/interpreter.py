@@ -129,9 +129,11 @@ class Interpreter:
                     self._note_branches(expr, condition != 0)
                 return np.where(p.undefined(condition), condition, chosen)
             case n.Compare():
-                key = expr if self.call or tensors(expr) else None
-                order = self._order(key, *map(self.value, expr.sides))
-                return np.where(p.undefined(order), order, p.indicator(_holds(expr.op, order)))
+                order = self._order(*map(self.value, expr.sides))
+                holds = n.COMPARISONS[expr.op](order, 0)
+                if self.call or tensors(expr):
+                    self._note_branches(expr, holds)
+                return np.where(p.undefined(order), order, p.indicator(holds))
             case n.Delta():
                 left, right = map(self._integers, expr.args)
                 return self._widened(p.indicator(left == right))
@@ -212,7 +214,7 @@ class Interpreter:
         self._note_reach(self._unnudged(exponent) * p.each(gmpy2.log, abs(self._unnudged(base))))
         return base**exponent
 
-    def _order(self, key: Any, left: Array, right: Array) -> Array:
+    def _order(self, left: Array, right: Array) -> Array:
         """The sign of `left - right` before any nudge, where a gap of mere rounding is none."""
         noise = gmpy2.exp2(24 - self.frame.bits)
 
@@ -227,8 +229,6 @@ class Interpreter:
         if self.probes and (order == 0).any():
             gap = abs(left - right)
             self.trace.kinked |= bool(((order == 0) & (gap > noise * noise / 2**48)).any())
-        if key is not None:
-            self._note_branches(key, order > 0)
         return order
 
     def _note_branches(self, key: Any, taken: Any) -> None:
@@ -254,7 +254,8 @@ class Interpreter:
 
     def _primitive(self, name: str, u: Array) -> Array:
         if name in ("abs", "sign"):
-            sign = self._order(name, u, self.value(sympy.S.Zero))
+            sign = self._order(u, self.value(sympy.S.Zero))
+            self._note_branches(name, sign > 0)
             return np.asarray(sign * u, dtype=object) if name == "abs" else sign
         self._spend(120 if name == "erf" else 12, u)
         if name in ("exp", "erf"):
@@ -274,7 +275,7 @@ class Interpreter:
         first = np.argmax(self._unnudged(flat), axis=0, keepdims=True)
         top = np.take_along_axis(flat, np.broadcast_to(first, (1, *rest)), axis=0)
         if isinstance(node, b.Max | b.FirstMax):
-            order = self._order(None, flat, top)
+            order = self._order(flat, top)
             spoiled = (order * p.ZERO).sum(axis=0, keepdims=True)  # NaN if any entry is
             if isinstance(node, b.Max):
                 return (top + spoiled)[0]
@@ -301,7 +302,3 @@ class Interpreter:
         places = [self._widened(self._integers(subscript)) for subscript in at]
         inside = [place % size for place, size in zip(places, array.shape, strict=False)]
         return array[(*inside, *np.indices(array.shape[len(at) :], sparse=True))]
-
-
-def _holds(op: str, order: Array) -> Any:
-    return n.COMPARISONS[op](order, 0)

@@ -35,6 +35,7 @@ def _name(size: int) -> str:
 
 def declared_text(text: str) -> str:
     """`text` with the declared numbers back in place of their names."""
+    text = re.sub(rf"\({_NAME.pattern} - 1\)", lambda found: str(int(found[1]) - 1), text)
     return _NAME.sub(r"\1", text)
 
 

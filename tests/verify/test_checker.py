@@ -173,6 +173,13 @@ def test_a_branch_counts_as_tried_only_where_it_can_show():
     assert not DIGITS.check("grad(W1) = outer(grad(z1), x) * (max(x) > -30)")
 
 
+def test_binary_targets_take_both_values():
+    equations = "p = sigmoid(w @ x); E = -y * log(p) - (1 - y) * log(1 - p)"
+    model = symnn.Model(equations, {"x": "I", "y": ""}, {"w": "I"}, loss="E", assume="y**2 == y")
+    assert model.check("grad(w) = where(y == 1, p - 1, p) * x")
+    assert model.check("grad(w) = where(y == 1, p - 1, -p) * x").mistake == "sign"
+
+
 def test_unequal_shapes_are_shown():
     assert SOFTMAX.check("grad(W) = p - y").shapes == ("(K, I)", "(K)")
 
