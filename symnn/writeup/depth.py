@@ -134,6 +134,32 @@ def _generic(page: Typesetter, layer: _Layer, f: str) -> System | None:
     return None
 
 
+def _read_elsewhere(page: Typesetter, layer: _Layer, tensor: Tensor, reach: int = 0) -> bool:
+    """Whether more than the layer's own equations, and those `reach` layers on, read `tensor`."""
+    numbers = (split_name(reader.name)[1] for reader in page.readers.get(tensor, ()))
+    return any(number not in (layer.number, layer.number + reach) for number in numbers)
+
+
+def _in_every_layer(
+    equations: list[Equation], at: int, first: int, skip_last: int
+) -> list[Equation]:
+    """Equations of the layer numbered `at`, for the layers from `first` to the last, L."""
+    offset = (equations[-1].layer or at) - at
+    holds = rf"l = {first + offset}, \dots, {shifted('L', offset - skip_last)}"
+    return [equation.general(holds=holds) for equation in equations]
+
+
+def _penalised(page: Typesetter, layers: list[_Layer], first: int) -> list[Equation]:
+    """The parameters' gradients, if the layers agree. The first's input has another name."""
+    penalised = {tuple(_read_elsewhere(page, x, tensor) for tensor in x.params) for x in layers}
+    found = set()
+    for layer in (layer for layer in layers if layer.number != first):
+        gradients = [g for g in map(gradient_of, layer.params) if g in page.derivation.gradients]
+        results = (_in_every_layer(page.result(g), layer.number, first, 0) for g in gradients)
+        found.add(tuple(equation for result in results for equation in result))
+    return list(found.pop()) if len(found) == len(penalised) == 1 else []
+
+
 def depth_section(page: Typesetter) -> Iterator[Block]:
     """The section's blocks; none unless the model is a stack of layers."""
     layers, say = _layers(page), page.say
@@ -147,6 +173,8 @@ def depth_section(page: Typesetter) -> Iterator[Block]:
     symbols = page.system.spec.symbols
     if not hidden or any(t.name in symbols for x in layers for t in (*x.defined, *x.params)):
         return
+    if any(_read_elsewhere(page, x, tensor, 1) for x in hidden for tensor in x.defined):
+        return
     commonest = Counter(forms[layer] for layer in hidden).most_common(1)[0][0]
     layer = next(layer for layer in hidden if forms[layer] == commonest)
     if not (system := _generic(page, layer, f)):
@@ -158,19 +186,18 @@ def depth_section(page: Typesetter) -> Iterator[Block]:
     }
     generic = Typesetter(Derivation(system), say, page.room, page.unicode, named)
     generic.printer.symbols.objective = page.objective.latex
-    first = layers[0].number
+    first, last = layers[0].number, layers[-1]
+    goes_on = last in hidden  # into a layer of another form
 
     def every(equations: list[Equation], skip_last: int) -> list[Equation]:
-        offset = (equations[-1].layer or _HERE) - _HERE
-        ends = first + offset, shifted("L", offset - skip_last)
-        return [
-            equation.general(holds=rf"l = {ends[0]}, \dots, {ends[1]}") for equation in equations
-        ]
+        return _in_every_layer(equations, _HERE, first, skip_last)
 
     own = computed(generic)[: len(layer.defined)]
     reaching = _reaching(page, layer)
     forward = [
-        e for k, t in enumerate(own) for e in every(generic.forward(t, "matrix"), k >= reaching)
+        e
+        for k, t in enumerate(own)
+        for e in every(generic.forward(t, "matrix"), k >= reaching and not goes_on)
     ]
     source = generic.symbol(system.inputs[0]).replace(f"({_HERE - 1})", f"({first - 1})")
     yield Heading(1, say("depth.heading"))
@@ -190,11 +217,17 @@ def depth_section(page: Typesetter) -> Iterator[Block]:
     yield generic.display([e for gradient in errors for e in every(generic.result(gradient), 1)])
     names = {_name(layer, tensor, _HERE) for tensor in layer.params}
     weights = [gradient_of(tensor) for tensor in system.params if tensor.name in names]
-    yield Paragraph(say("depth.parameters"))
-    yield generic.display([e for gradient in weights for e in every(generic.result(gradient), 0)])
-    yield Paragraph(say("depth.closing", L=Math("L")))
-    last = layers[-1]
+    equations = [e for gradient in weights for e in every(generic.result(gradient), 0)]
+    if any(_read_elsewhere(page, x, tensor) for x in layers for tensor in x.params):
+        # The generic layer knows no penalty, so the model's own layers must show the way.
+        like = [x for x in layers if forms[x][:reaching] == commonest[:reaching]]
+        equations = _penalised(page, like, first)
+    if equations:
+        yield Paragraph(say("depth.parameters"))
+        yield generic.display(equations)
+    yield Paragraph(say("depth.closing_rest" if goes_on else "depth.closing", L=Math("L")))
     start = gradient_of(last.defined[:reaching][-1])
-    if forms[last][:reaching] == commonest[:reaching] and start in page.derivation.named:
+    is_like = forms[last][:reaching] == commonest[:reaching]
+    if is_like and not goes_on and start in page.derivation.named:
         yield Paragraph(say("depth.start"))
         yield page.display([equation.general("L") for equation in page.result(start)])

@@ -49,7 +49,7 @@ class Display:
     @property
     def is_long(self) -> bool:
         """Whether a page may end inside it."""
-        return len(self.rows) > 6
+        return len(self.rows) > 8
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from ..networks.features import polynomial_count
 from ..notation.batch import BatchPrinter
 from .document import Block, Display, Heading, Math, Paragraph, Row
 from .grids import written_out
-from .layers import Equation, folded
+from .layers import WRITTEN_OUT, Equation, folded
 from .measure import width
 from .typesetter import Typesetter
 
@@ -45,7 +45,13 @@ def forward_section(page: Typesetter) -> Iterator[Block]:
     by_entry = forward_equations(page, layers, "index")
     if by_entry != whole and any(tensor.shape for tensor in layers):
         yield Paragraph(say("forward.units" if system.spec.mlp else "forward.entries"))
-        yield page.display(by_entry)
+        # Like layers of unlike widths differ in the limits of their sums, and in nothing else.
+        is_repetitive = len(by_entry) > len(whole) + WRITTEN_OUT
+        yield page.display(
+            forward_equations(page, layers[:4], "index") if is_repetitive else by_entry
+        )
+        if is_repetitive:
+            yield Paragraph(say("forward.and_so_on"))
         yield Paragraph(say("forward.matrix"))
     else:
         yield Paragraph(say("forward.only"))

@@ -11,7 +11,7 @@ from ..equations.traversal import tensors
 from .document import Block, Figure, Heading, Math, Paragraph, Table, Text
 from .flow import Box, flow_figure
 from .grids import positions
-from .layers import Equation, elided
+from .layers import WRITTEN_OUT, Equation, elided
 from .measure import width
 from .typesetter import Typesetter
 from .units import DOTS, Column, units_figure
@@ -71,6 +71,8 @@ def _introduction(page: Typesetter) -> Iterator[Text]:
             input=page.listed(system.inputs[:1]),
             output=output,
         )
+        if widths := _many_widths(page):
+            yield say("overview.widths", widths=say.listed(Math(page.size(x)) for x in widths))
         yield say("overview.alias", alias=Math(_OUTPUTS[mlp["notation"]]))
     else:
         used = needed(system.program, [system.output])
@@ -78,6 +80,13 @@ def _introduction(page: Typesetter) -> Iterator[Text]:
         if given:
             yield say("overview.model", output=output, given=page.listed(given))
     yield say("overview.goal_loss" if system.loss else "overview.goal_layer", E=page.objective)
+
+
+def _many_widths(page: Typesetter) -> list[Expr]:
+    """A network's widths, if too many differ for the table to give each a row."""
+    layers = (page.system.spec.mlp or {}).get("layers", ())
+    widths = [page.system.tensor(layer["post"]).shape[0] for layer in layers]
+    return widths if len({*widths}) > WRITTEN_OUT + 1 else []
 
 
 def _conventions(page: Typesetter, formulas: str) -> Iterator[Text]:
@@ -132,28 +141,37 @@ def _meanings(page: Typesetter) -> dict[str, str]:
     return found | ({system.loss.name: "loss"} if system.loss else {})
 
 
+def _names(page: Typesetter, members: list[Tensor]) -> Text:
+    symbols = elided([page.symbol(tensor) for tensor in members])
+    return tuple(part for symbol in symbols for part in (", ", Math(symbol)))[1:]
+
+
+def _shape(page: Typesetter, shape: tuple[Expr, ...]) -> Text:
+    sizes = [page.size(size) for size in shape]
+    if len(sizes) < 2:
+        return (Math(sizes[0]),) if sizes else page.say("table.scalar")
+    sizes = [
+        f"({x})" if size.is_Add and " " in x else x for x, size in zip(sizes, shape, strict=True)
+    ]
+    if width(whole := r" \times ".join(sizes)) <= _SHAPE:
+        return (Math(whole),)
+    # A formula for each axis, so that the cell can wrap.
+    return (Math(sizes[0]), *(x for size in sizes[1:] for x in (" ", Math(rf"{{}} \times {size}"))))
+
+
 def _symbols(page: Typesetter, formulas: str) -> Iterator[tuple[Text, ...]]:
     say, system, meanings = page.say, page.system, _meanings(page)
     kinds: dict[str, dict[tuple[Expr, ...], list[Tensor]]] = {}
     for tensor in system.scope.tensors.values():
         kinds.setdefault(meanings[tensor.name], {}).setdefault(tensor.shape, []).append(tensor)
     for meaning, shapes in kinds.items():
-        for shape, members in shapes.items():
-            symbols = elided([page.symbol(tensor) for tensor in members])
-            listed = tuple(part for symbol in symbols for part in (", ", Math(symbol)))[1:]
-            sizes = [page.size(size) for size in shape]
-            if len(sizes) > 1:
-                sizes = [
-                    f"({x})" if size.is_Add and " " in x else x
-                    for x, size in zip(sizes, shape, strict=True)
-                ]
-            shown: Text = (Math(r" \times ".join(sizes)),) if sizes else say("table.scalar")
-            if width(r" \times ".join(sizes)) > _SHAPE:  # a formula for each axis, so that it wraps
-                shown = (
-                    Math(sizes[0]),
-                    *(x for size in sizes[1:] for x in (" ", Math(rf"{{}} \times {size}"))),
-                )
-            yield listed, shown, say(f"meaning.{meaning}")
+        if len(shapes) > WRITTEN_OUT and _many_widths(page):
+            members = [t for t in system.scope.tensors.values() if meanings[t.name] == meaning]
+            shape = say("table.by_layer_weights" if "weight" in meaning else "table.by_layer")
+            yield _names(page, members), shape, say(f"meaning.{meaning}")
+        else:
+            for sizes, members in shapes.items():
+                yield _names(page, members), _shape(page, sizes), say(f"meaning.{meaning}")
     for name, constant in system.scope.constants.items():
         value = Math(page.printer.latex(page.writer.expression(constant.value)))
         yield (

@@ -253,7 +253,9 @@ def _error_terms(derivation: Derivation) -> dict[Tensor, str]:
     taken = (*system.scope.tensors, *system.scope.constants, *system.spec.symbols.values())
     if len({stem for stem, _ in names}) != 1 or any("delta" in n or "δ" in n for n in taken):
         return {}
-    if [gradient_of(tensor) for tensor in found] == [system.upstream]:
+    # Two subscripts and no layer number would make it look like Kronecker's delta.
+    is_unclear = any(len(t.shape) > 1 and n is None for t, (_, n) in zip(found, names, strict=True))
+    if is_unclear or [gradient_of(tensor) for tensor in found] == [system.upstream]:
         return {}
     return {
         tensor: r"\delta" if number is None else rf"\delta^{{({number})}}"

@@ -49,6 +49,15 @@ def test_any_depth_is_the_textbook_recurrence(notation, formulas):
         assert bare(formula) in section(text, "Any number of layers")
 
 
+def test_any_depth_keeps_the_penalty_and_is_left_out_if_the_loss_reads_a_hidden_layer():
+    text = section(markdown(symnn.mlp([3, 4, 2], l2=0.5)), "Any number of layers")
+    assert bare(r"+ \lambda W^(l) (l = 1, \dots, L)") in text
+    equations = "z1 = W1 @ x; a1 = tanh(z1); z2 = W2 @ a1; E = sum(z2**2)"
+    declared = {"inputs": {"x": "I"}, "params": {"W1": "H I", "W2": "K H"}, "loss": "E"}
+    assert "Any number" in markdown(symnn.Model(equations, **declared))
+    assert "Any number" not in markdown(symnn.Model(equations + " + sum(a1)", **declared))
+
+
 def test_like_layers_are_found_in_a_user_s_own_equations():
     def residual(depth):
         lines = [
@@ -63,6 +72,16 @@ def test_like_layers_are_found_in_a_user_s_own_equations():
     assert len(long) < 1.05 * len(short)
     assert bare(r"h^(l) = h^(l-1) + \tanh(s^(l)) (l = 1, \dots, 14)") in bare(long)
     assert bare(r"h^(l) = h^(l-1) + f(s^(l))") in section(long, "Any number of layers")
+
+
+def test_depth_adds_no_pages_even_if_every_width_differs():
+    short, long = (markdown(symnn.mlp(range(10, stop))) for stop in (17, 27))
+    assert len(long) < 1.05 * len(short)
+
+
+def test_a_shared_intermediate_s_gradient_shows_its_sum_over_the_samples():
+    model = symnn.Model("m = batch_mean(x); y = x * m", {"x": ""})
+    assert re.search(r"\\partialm=\\sum_n=1\^N", section(markdown(model), "Backward pass"))
 
 
 def test_a_layer_that_differs_is_not_folded_into_the_others():
@@ -123,7 +142,7 @@ def test_no_step_equates_a_gradient_with_itself_plus_more():
 def test_backpropagation_through_time_is_a_recurrence():
     summary = section(markdown(catalogue.get("rnn")), "Summary")
     assert "backpropagationthroughtime" in summary
-    assert re.search(r"\\delta_t=.*U\^\\top\\delta_t\+1", summary)
+    assert re.search(r"\\partiala_t=[^=]*U\^\\top[^=]*\\partiala_t\+1", summary)
 
 
 def test_polynomial_features_are_counted():
