@@ -47,7 +47,7 @@ def lower_subscript(lowerer: "Lowerer", node: s.Subscript) -> Value:
     expr = base.at(positions)
     if initial:
         expr = Where(guards.pop(0), expr, initial.at(positions[1:]))
-    for guard in guards:
+    for guard in guards if node is not lowerer.variable or not lowerer.guarded else ():
         expr = Where(guard, expr, 0)
     return Value(expr, (*indices, *whole))
 
