@@ -167,7 +167,9 @@ class Lowerer:
                 return arrays.matmul(self.scope, self.value(left), self.value(right), brief(node))
             case s.Binary(op, left, right):
                 first, second = self.value(left), self.value(right)
-                if op == "**" and len(first.indices) > 1 and second.expr == -1:
+                square = len(first.shape) > 1 and self.scope.same_size(*first.shape[-2:])
+                named = len(first.shape) > 1 and isinstance(left, s.Name)
+                if op == "**" and second.expr == -1 and (square or named):
                     raise ModelError(
                         "a matrix to the power -1 is ambiguous: write inv(A) for the inverse,"
                         " or 1 / A for the reciprocal of each entry."
