@@ -1,6 +1,6 @@
 """Finding and loading the jinja2 templates of documents and generated modules."""
 
-from functools import lru_cache
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,16 +15,24 @@ def template_folder() -> Path:
     return shipped if shipped.is_dir() else package.parent / "templates"
 
 
-@lru_cache(maxsize=16)
 def environment(overrides: Path | None = None) -> "Environment":
     """A sandbox that loads each template from the folder `overrides` if it is there.
 
     The delimiters mean nothing in TeX or Python: `<< value >>`, `<% tag %>`, `<# comment #>`.
     """
+    # A user's folder may gain files between two calls, so only the built-in one is kept.
+    return _built_in() if overrides is None else _sandbox([overrides, template_folder()])
+
+
+@cache
+def _built_in() -> "Environment":
+    return _sandbox([template_folder()])
+
+
+def _sandbox(folders: list[Path]) -> "Environment":
     from jinja2 import FileSystemLoader, StrictUndefined
     from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-    folders = [template_folder()] if overrides is None else [overrides, template_folder()]
     return ImmutableSandboxedEnvironment(
         loader=FileSystemLoader(folders, encoding="utf-8-sig"),
         undefined=StrictUndefined,

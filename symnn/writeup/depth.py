@@ -140,94 +140,115 @@ def _read_elsewhere(page: Typesetter, layer: _Layer, tensor: Tensor, reach: int 
     return any(number not in (layer.number, layer.number + reach) for number in numbers)
 
 
-def _in_every_layer(
-    equations: list[Equation], at: int, first: int, skip_last: int
-) -> list[Equation]:
-    """Equations of the layer numbered `at`, for the layers from `first` to the last, L."""
-    offset = (equations[-1].layer or at) - at
-    holds = rf"l = {first + offset}, \dots, {shifted('L', offset - skip_last)}"
-    return [equation.general(holds=holds) for equation in equations]
+class _Stack:
+    """The layers from `first` to the last, all like `layer`, and the derivation of one of them."""
 
+    def __init__(self, page: Typesetter, layer: _Layer, like: list[_Layer], system: System) -> None:
+        self.page, self.layer, self.like, self.first = page, layer, like, like[0].number
+        self.last = page.printer.symbols.unused("L", "M", "J", r"\Lambda")
+        self.reaching = _reaching(page, layer)
+        widths = {
+            name: f"{stem}^{{({number})}}"
+            for name in system.scope.sizes
+            for stem, number in [split_name(name)]
+            if number is not None
+        }
+        self.generic = Typesetter(Derivation(system), page.say, page.room, page.unicode, widths)
+        self.generic.printer.symbols.objective = page.objective.latex
+        self.own = computed(self.generic)[: len(layer.defined)]
 
-def _penalised(page: Typesetter, layers: list[_Layer], first: int) -> list[Equation]:
-    """The parameters' gradients, if the layers agree. The first's input has another name."""
-    penalised = {tuple(_read_elsewhere(page, x, tensor) for tensor in x.params) for x in layers}
-    found = set()
-    for layer in (layer for layer in layers if layer.number != first):
-        gradients = [g for g in map(gradient_of, layer.params) if g in page.derivation.gradients]
-        results = (_in_every_layer(page.result(g), layer.number, first, 0) for g in gradients)
-        found.add(tuple(equation for result in results for equation in result))
-    return list(found.pop()) if len(found) == len(penalised) == 1 else []
+    def in_every_layer(
+        self, equations: list[Equation], skip: int, at: int = _HERE
+    ) -> list[Equation]:
+        """Equations of the layer numbered `at`, for all layers but the last `skip`."""
+        offset = (equations[-1].layer or at) - at
+        holds = rf"l = {self.first + offset}, \dots, {shifted(self.last, offset - skip)}"
+        return [equation.general(holds=holds) for equation in equations]
+
+    def forward(self, f: str, goes_on: bool) -> Iterator[Block]:
+        """With `goes_on`, a layer of another form follows the stack."""
+        say, generic = self.page.say, self.generic
+        source = generic.symbol(generic.system.inputs[0]).replace(
+            f"({_HERE - 1})", f"({self.first - 1})"
+        )
+        given = self.page.symbol(self.like[0].incoming)
+        sentences = [
+            say("depth.stack", number=self.layer.number, first=self.first, L=Math(self.last))
+        ]
+        sentences += [say("depth.input", input=Math(f"{source} = {given}"))] * (source != given)
+        if f"{f}(" in generic.system.spec.equations:
+            sentences.append(
+                say("depth.activation", f=Math(generic.printer.symbols.function(f).whole()))
+            )
+        yield Paragraph(say.joined(sentences))
+        equations = []
+        for place, tensor in enumerate(self.own):
+            only_hidden = place >= self.reaching and not goes_on
+            equations += self.in_every_layer(generic.forward(tensor, "matrix"), only_hidden)
+        yield generic.display(equations)
+
+    def backward(self, goes_on: bool) -> Iterator[Block]:
+        page, say, generic = self.page, self.page.say, self.generic
+        recurrence = []
+        last_is_whole = goes_on or self.reaching == len(self.own)
+        for gradient in (g for g in kept(generic) if generic.primal[g] in self.own):
+            read = (generic.primal.get(t) for t in tensors(generic.derivation.gradients[gradient]))
+            stays_in_layer = all(t is None or t in self.own for t in read)
+            skip = not (last_is_whole and stays_in_layer)
+            recurrence += self.in_every_layer(generic.result(gradient), skip)
+        if recurrence:
+            yield Paragraph(say("depth.backward", l=Math("l"), next=Math("l+1")))
+            yield generic.display(recurrence)
+        if equations := self.parameters():
+            yield Paragraph(say("depth.parameters"))
+            yield generic.display(equations)
+        yield Paragraph(
+            say("depth.closing_rest" if goes_on else "depth.closing", L=Math(self.last))
+        )
+        start = gradient_of(self.like[-1].defined[: self.reaching][-1])
+        if not goes_on and start in page.derivation.named:
+            yield Paragraph(say("depth.start"))
+            yield page.display([equation.general(self.last) for equation in page.result(start)])
+
+    def parameters(self) -> list[Equation]:
+        """The generic layer knows no penalty. With one, the model's own layers must agree."""
+        page = self.page
+        penalised = {tuple(_read_elsewhere(page, x, t) for t in x.params) for x in self.like}
+        if not any(map(any, penalised)):
+            names = (_name(self.layer, tensor, _HERE) for tensor in self.layer.params)
+            results = (
+                self.generic.result(gradient_of(self.generic.system.tensor(n))) for n in names
+            )
+            return [equation for result in results for equation in self.in_every_layer(result, 0)]
+        found = set()
+        for layer in self.like[1:]:  # the first one's input has another name
+            known = [g for g in map(gradient_of, layer.params) if g in page.derivation.gradients]
+            stated = (self.in_every_layer(page.result(g), 0, layer.number) for g in known)
+            found.add(tuple(equation for result in stated for equation in result))
+        return list(found.pop()) if len(found) == len(penalised) == 1 else []
 
 
 def depth_section(page: Typesetter) -> Iterator[Block]:
     """The section's blocks; none unless the model is a stack of layers."""
-    layers, say = _layers(page), page.say
-    feeding = {layer.incoming for layer in layers}
-    feeding |= {
-        page.system.tensor(x["input"]) for x in (page.system.spec.mlp or {}).get("layers", ())
-    }
+    layers, spec = _layers(page), page.system.spec
+    feeding = {layer.incoming.name for layer in layers}
+    feeding |= {layer["input"] for layer in (spec.mlp or {}).get("layers", ())}
+    hidden = [layer for layer in layers if layer.defined[-1].name in feeding]
+    renamed = any(t.name in spec.symbols for x in layers for t in (*x.defined, *x.params))
+    if (
+        not hidden
+        or renamed
+        or any(_read_elsewhere(page, x, t, 1) for x in hidden for t in x.defined)
+    ):
+        return
     f = page.free_name("f", "g", "h")
     forms = {layer: tuple(_equations(page, layer, _HERE, f)) for layer in layers}
-    hidden = [layer for layer in layers if layer.defined[-1] in feeding]
-    symbols = page.system.spec.symbols
-    if not hidden or any(t.name in symbols for x in layers for t in (*x.defined, *x.params)):
-        return
-    if any(_read_elsewhere(page, x, tensor, 1) for x in hidden for tensor in x.defined):
-        return
     commonest = Counter(forms[layer] for layer in hidden).most_common(1)[0][0]
     layer = next(layer for layer in hidden if forms[layer] == commonest)
-    if not (system := _generic(page, layer, f)):
-        return
-    named = {
-        name: rf"{split_name(name)[0]}^{{({split_name(name)[1]})}}"
-        for name in system.scope.sizes
-        if name[-1].isdigit()
-    }
-    generic = Typesetter(Derivation(system), say, page.room, page.unicode, named)
-    generic.printer.symbols.objective = page.objective.latex
-    first, last = layers[0].number, layers[-1]
-    goes_on = last in hidden  # into a layer of another form
-
-    def every(equations: list[Equation], skip_last: int) -> list[Equation]:
-        return _in_every_layer(equations, _HERE, first, skip_last)
-
-    own = computed(generic)[: len(layer.defined)]
     reaching = _reaching(page, layer)
-    forward = [
-        e
-        for k, t in enumerate(own)
-        for e in every(generic.forward(t, "matrix"), k >= reaching and not goes_on)
-    ]
-    source = generic.symbol(system.inputs[0]).replace(f"({_HERE - 1})", f"({first - 1})")
-    yield Heading(1, say("depth.heading"))
-    sentences = [say("depth.stack", number=layer.number, first=first, L=Math("L"))]
-    sentences.append(
-        say("depth.input", input=Math(f"{source} = {page.symbol(layers[0].incoming)}"))
-    )
-    if any(f"{f}(" in line for line in forms[layer]):
-        sentences.append(
-            say("depth.activation", f=Math(generic.printer.symbols.function(f).whole()))
-        )
-    yield Paragraph(say.joined(sentences))
-    yield generic.display(forward)
-    gradients = kept(generic)
-    errors = [g for g in gradients if generic.primal[g] in own]
-    yield Paragraph(say("depth.backward", l=Math("l"), next=Math("l+1")))
-    yield generic.display([e for gradient in errors for e in every(generic.result(gradient), 1)])
-    names = {_name(layer, tensor, _HERE) for tensor in layer.params}
-    weights = [gradient_of(tensor) for tensor in system.params if tensor.name in names]
-    equations = [e for gradient in weights for e in every(generic.result(gradient), 0)]
-    if any(_read_elsewhere(page, x, tensor) for x in layers for tensor in x.params):
-        # The generic layer knows no penalty, so the model's own layers must show the way.
-        like = [x for x in layers if forms[x][:reaching] == commonest[:reaching]]
-        equations = _penalised(page, like, first)
-    if equations:
-        yield Paragraph(say("depth.parameters"))
-        yield generic.display(equations)
-    yield Paragraph(say("depth.closing_rest" if goes_on else "depth.closing", L=Math("L")))
-    start = gradient_of(last.defined[:reaching][-1])
-    is_like = forms[last][:reaching] == commonest[:reaching]
-    if is_like and not goes_on and start in page.derivation.named:
-        yield Paragraph(say("depth.start"))
-        yield page.display([equation.general("L") for equation in page.result(start)])
+    like = [other for other in layers if forms[other][:reaching] == commonest[:reaching]]
+    if system := _generic(page, layer, f):
+        stack, goes_on = _Stack(page, layer, like, system), like[-1] in hidden
+        yield Heading(1, page.say("depth.heading"))
+        yield from stack.forward(f, goes_on)
+        yield from stack.backward(goes_on)
