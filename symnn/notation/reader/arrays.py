@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import sympy
 
+from ...equations.atoms import BATCH
 from ...equations.errors import ParseError
 from . import typeset as t
 from .choices import NoLayer, Unrelated
@@ -67,6 +68,9 @@ def read_matrix(reader: "Interpreter", grid: Grid) -> Quantity:
         axis = int(across)
         shape = tuple(size + int(k == axis) for k, size in enumerate(flat[1].shape))
         return Quantity(call("pad", flat[1].node, ONE, ZERO, axis=number(axis)), shape)
+    if len(grid[0]) == 1 and all(value.shape[1:] == (BATCH,) for value in flat):
+        shape = (sum(value.shape[0] for value in flat), BATCH)
+        return Quantity(call("concat", *(value.node for value in flat)), shape)
     if len({len(row) for row in grid}) > 1 or any(value.rank > 1 for value in flat):
         raise ParseError("an array of unequal rows, or of matrices, cannot be checked.")
     size = sum(value.shape[0] if value.shape else 1 for value in flat)

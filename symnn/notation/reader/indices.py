@@ -167,6 +167,13 @@ class Indices:
             self._runs_over(letters[0], size - (origins[0] - start))
         return whole_number(position)
 
+    def extent(self, box: t.Box, size: Expr) -> Expr:
+        """How much of an axis a subscript covers: an index up to H covers half of one of 2H."""
+        letter = self.letters.get(t.letter_of(box))
+        if letter is None or letter.size is None or size.is_number:
+            return size
+        return letter.size if (size - letter.size).is_positive else size
+
     def _runs_over(self, letter: Letter, size: Expr) -> None:
         if letter.size is None:
             letter.size = size

@@ -18,7 +18,7 @@ from .lookup import Found, Lookup
 from .quantities import ONE, Algebra, Quantity, call, number, total, transposed
 from .scripts import Scripts
 from .standard import StandardSymbols
-from .sums import PRODUCT, SUM, Sums, with_whole_sums
+from .sums import PRODUCT, SUM, Sums, with_whole_sums, without_dots
 from .vocabulary import VARIABLE, Vocabulary
 
 _TESTS = {
@@ -80,7 +80,7 @@ class Interpreter:
 
     def _terms(self, box: t.Terms) -> Quantity:
         if t.Dots() in box.terms:
-            raise Unrelated("a sum with dots cannot be checked.")
+            box = without_dots(box)
         box = with_whole_sums(box, {text for text, k in self.indices.letters.items() if k.role})
         terms = [
             value.holding(s.Neg(value.node)) if minus else value

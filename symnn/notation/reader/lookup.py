@@ -280,17 +280,22 @@ class Lookup:
         initial = self._vocabulary.initial(value.node)
         if initial is not None and entries[0] == t.Numeral("0"):  # a state before its first step
             return self.entry(Quantity(initial, value.shape[1:]), entries[1:])
-        picked, shape = [], []
+        picked, shape, node = [], [], value.column
         for axis, (box, size) in enumerate(zip(entries, value.own, strict=False)):
             if isinstance(box, t.Span) or box in _WHOLE_AXIS:
                 item, length = self._slice(box, size, axis == from_zero)
                 shape.append(length)
             elif self._is_position(box):
+                if axis != from_zero and (extent := self._indices.extent(box, size)) != size:
+                    first = s.Slice(None, whole_number(extent))
+                    node, size = s.Subscript(node, (*[s.Slice()] * axis, first)), extent
                 item = self._indices.position(box, size, axis == from_zero)
             else:
-                item = self._reader.value(box).node
+                looked_up = self._reader.value(box)
+                item = looked_up.node
+                shape += looked_up.shape
             picked.append(item)
-        node = s.Subscript(value.column, tuple(picked))
+        node = s.Subscript(node, tuple(picked))
         return Quantity(node, (*shape, *value.shape[len(entries) :]))
 
     def _is_position(self, box: t.Box) -> bool:

@@ -55,7 +55,8 @@ class StandardSymbols:
             return reader.scripted(Quantity(self._indices.value(letter)), box)
         if glyph in ("I", r"\mathbb I") and not owned:
             size = ("I", "") in self._vocabulary.sizes and box == t.Scripted(t.Glyph("I"))
-            if not size or self._choices.pick(id(box.base), (True, False)):
+            other = size or self._vocabulary.lookup(glyph)
+            if not other or self._choices.pick(id(box.base), (True, False)):
                 return self.filled(box, "identity")
         if glyph == r"\mathbb 1":
             return self.filled(box, "ones")

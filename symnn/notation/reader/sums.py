@@ -1,5 +1,6 @@
 """Reads sums, and other operators with an index: over an axis, the samples or the layers."""
 
+import itertools
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -9,7 +10,7 @@ from ...equations.atoms import BATCH
 from ...equations.errors import LimitError, ParseError
 from . import limits
 from . import typeset as t
-from .choices import LayerLetter, NoLayer
+from .choices import LayerLetter, NoLayer, Unrelated
 from .indices import AXIS, SAMPLE, Letter, arithmetic
 from .quantities import Quantity, call, total, whole_number
 
@@ -72,6 +73,23 @@ def with_whole_sums(box: t.Terms, free: set[str]) -> t.Terms:
                 signs = box.negative[: place + 1] + rest.negative
                 return t.Terms((*box.terms[:place], whole, *rest.terms), signs)
     return box
+
+
+def without_dots(box: t.Terms) -> t.Terms:
+    """`w_1 x_1 + w_2 x_2 + ... + w_n x_n` as a sum over n of its last term."""
+    place = box.terms.index(t.Dots())
+    before, (last, *after) = box.terms[:place], box.terms[place + 1 :] or (t.Dots(),)
+    for letter in sorted(unbound_letters(last) - t.glyphs(t.Listed(before))):
+        texts = [t.flat_text(last).replace(letter, str(number)) for number in range(place + 1)]
+        for start, origin in itertools.product(range(place), (0, 1)):
+            run = list(map(t.flat_text, before[start:]))
+            alike = len(set(box.negative[start : place + 2])) == 1 and t.Dots() not in after
+            if alike and run == texts[origin : origin + len(run)]:
+                limit = t.Relation((t.Glyph(letter), t.Numeral(str(origin))), ("=",))
+                whole = t.Product((t.Scripted(t.Glyph(SUM), (limit,)), t.Group("(", last)))
+                signs = box.negative[: start + 1] + box.negative[place + 2 :]
+                return t.Terms((*before[:start], whole, *after), signs)
+    raise Unrelated("the pattern of a sum with dots cannot be read.")
 
 
 def unbound_letters(box: t.Box) -> set[str]:
