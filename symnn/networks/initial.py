@@ -18,7 +18,7 @@ from ..equations.nodes import Access, Apply, Scalar
 from ..equations.parser import parse_expression
 from ..equations.program import readers
 from ..equations.sizes import evaluate_size
-from ..equations.system import Assumption, System
+from ..equations.system import System
 from ..equations.traversal import operands, subexpressions, tensors
 from .options import refuse_unknown, whole_number
 
@@ -198,20 +198,24 @@ def _accesses(parts: tuple[Expr, ...]) -> list[Access]:
     return [part for part in parts if isinstance(part, Access)]
 
 
+def symmetric_params(system: System) -> set[Tensor]:
+    """The parameters that are assumed to equal their transposes."""
+    return {
+        entry.tensor
+        for entry, other, op in _assumed(system)
+        if op == "==" and len(at := entry.subscripts) > 1
+        if other == Access(entry.tensor, *at[:-2], at[-1], at[-2])
+    }
+
+
 def _meet_assumptions(system: System, values: dict[Tensor, Array]) -> None:
     """Makes symmetric matrices symmetric, and moves parameters inside their stated bounds."""
+    for tensor in symmetric_params(system):
+        values[tensor] = np.triu(values[tensor]) + np.triu(values[tensor], 1).mT
     bounds: dict[Tensor, list[float]] = {}
-    for assumption in system.assumptions:
-        for param, other, op in _sides(assumption):
-            if param.tensor not in values:
-                continue
-            front, last = param.subscripts[:-2], param.subscripts[-2:]
-            if op == "==" and len(last) == 2 and other == Access(param.tensor, *front, *last[::-1]):
-                matrix = values[param.tensor]
-                values[param.tensor] = np.triu(matrix) + np.triu(matrix, 1).mT
-            elif op[0] in "<>" and other.is_number:
-                ends = bounds.setdefault(param.tensor, [-math.inf, math.inf])
-                ends[op[0] == "<"] = float(other)
+    for entry, other, op in _assumed(system):
+        if op[0] in "<>" and other.is_number:
+            bounds.setdefault(entry.tensor, [-math.inf, math.inf])[op[0] == "<"] = float(other)
     for tensor, (low, high) in bounds.items():
         value = values[tensor]
         if not np.all((low < value) & (value < high)):
@@ -219,9 +223,11 @@ def _meet_assumptions(system: System, values: dict[Tensor, Array]) -> None:
             values[tensor] = np.asarray(low + depth if low > -math.inf else high - depth)
 
 
-def _sides(assumption: Assumption) -> Iterator[tuple[Access, Expr, str]]:
-    """The assumption as `entry op other`, from each side that is one entry of a tensor."""
-    if isinstance(assumption.left, Access):
-        yield assumption.left, assumption.right, assumption.op
-    if isinstance(assumption.right, Access):
-        yield assumption.right, assumption.left, assumption.op.translate(str.maketrans("<>", "><"))
+def _assumed(system: System) -> Iterator[tuple[Access, Expr, str]]:
+    """The assumptions as `entry op other`, from each side that is one entry of a parameter."""
+    for assumption in system.assumptions:
+        left, right, op = assumption.left, assumption.right, assumption.op
+        turned = op.translate(str.maketrans("<>", "><"))
+        for entry, other, relation in ((left, right, op), (right, left, turned)):
+            if isinstance(entry, Access) and entry.tensor in system.params:
+                yield entry, other, relation

@@ -18,7 +18,7 @@ class Data(NamedTuple):
 
     params: dict[str, Array]
     inputs: list[Array]
-    count: int
+    samples: int
 
 
 def read_data(

@@ -99,17 +99,21 @@ def fit(
     train: str | Iterable[str] | None = None,
     backend: str = "numpy",
     progress: bool | None = None,
-    **unknown: Any,
+    **named: Any,
 ) -> FitResult:
-    """Minimises the model's loss on `data`, its inputs in order, with `adam`, `sgd` or `lbfgs`.
+    """Minimises the model's loss on `data`, its inputs, with `adam`, `sgd` or `lbfgs`.
 
     A given `learning_rate` is constant; the default one suits the weights' scale and falls to 0.
     Training starts from `params`, or from `model.init` at the data's sizes and `sizes`. `train`
     names the parameters to change. The manual's page on training has the details.
     """
-    refuse_unknown("option of fit", unknown, fit.__kwdefaults__ or ())
     if not isinstance(model, Model):
         raise ArgumentError(f"fit takes a Model first, got {type(model).__name__}.")
+    by_name = [tensor.name for tensor in model.system.inputs[len(data) :]]
+    refuse_unknown("option of fit", named, [*(fit.__kwdefaults__ or ()), *by_name])
+    data += tuple(named[name] for name in by_name if name in named)
+    if not isinstance(sizes or {}, Mapping):
+        raise ArgumentError(f'sizes must be a dict such as {{"H": 32}}, got {sizes!r:.80}.')
     optimizer = choose("optimizer", optimizer, ("adam", "sgd", "lbfgs"))
     backend = choose("backend", backend, ("numpy", "numba"))
     batch_size = whole_number("batch_size", batch_size, 1)

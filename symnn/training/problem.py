@@ -7,7 +7,7 @@ import numpy as np
 
 from ..compiling import compile_system
 from ..equations.system import System
-from ..networks.initial import Array
+from ..networks.initial import Array, symmetric_params
 from .data import Data
 
 
@@ -19,6 +19,7 @@ class Problem:
         self.trained = trained
         self.flat = np.concatenate([self.params[name] for name in trained], axis=None)
         self.params |= self._views(self.flat)
+        self._symmetric = {param.name for param in symmetric_params(system)}.intersection(trained)
         self._gradient = np.empty_like(self.flat)
         self._compile = partial(compile_system, system, backend, trained)
         self._functions = self._compile(population=self.count)
@@ -39,6 +40,9 @@ class Problem:
     def estimate(self, inputs: Sequence[Array]) -> tuple[float, Array]:
         """The whole loss and its gradient as these samples see them, until the next call."""
         loss, gradients = self._functions.loss_and_grad(self.params, *inputs)
+        for name in self._symmetric:
+            # Otherwise rounding errors grow, and lead off the symmetric matrices.
+            gradients[name] = (gradients[name] + gradients[name].mT) / 2
         return float(loss), np.concatenate(list(gradients.values()), axis=None, out=self._gradient)
 
     def batches(self, count: int, random: np.random.Generator) -> Iterator[list[Array]]:

@@ -114,6 +114,13 @@ def test_a_chain_learns():
     assert np.mean(model.compile().predict(params, images) == rising) > 0.98
 
 
+def test_a_symmetric_parameter_stays_symmetric():
+    x = X @ [[1, 0.5], [0, 1], [0.5, 0]]
+    params = symnn.fit(catalogue.get("multivariate_gaussian"), x=x).params
+    assert_array_equal(params["Sigma"], params["Sigma"].T)
+    assert_allclose(params["Sigma"], np.cov(x.T, bias=True), atol=0.01)
+
+
 def test_ctrl_c_gives_the_best_parameters_so_far(monkeypatch):
     batches, epochs = Problem.batches, iter(range(4))
 
