@@ -13,13 +13,15 @@ from sympy import Expr
 from ..equations import binders as b
 from ..equations.atoms import BATCH, Index, Tensor
 from ..equations.errors import ArgumentError, LimitError, ShapeError, suggestion
-from ..equations.nodes import ONE, ZERO
+from ..equations.nodes import ONE, ZERO, Access, Delta
 from ..equations.scope import Scope
+from ..equations.traversal import operands
 from .to_sympy import Converter, Relation, Term, Values
 
 EXPLICIT_STEPS = 100_000  # nodes visited while writing entries out
 EXPLICIT_NODES = 1_000_000  # in the entries as they would be printed
 EXPLICIT_MATRIX = 4  # rows of a determinant or inverse
+_CONDITION = 100  # nodes in the condition of a Piecewise, which SymPy searches many times
 
 
 class Entries(Converter):
@@ -50,7 +52,10 @@ class Entries(Converter):
     def array(self, tensor: Tensor, body: Expr) -> Any:
         """All entries of `tensor`, whose equation is `body`."""
         try:
-            entries = [self.convert(body, at) for at in self._points(tensor.indices, {})]
+            points = self._points(tensor.indices, {})
+            if len(points) * self._least_nodes(body, {}) > EXPLICIT_NODES:
+                raise _too_large()
+            entries = [self.convert(body, at) for at in points]
             if sum(map(self.nodes, entries)) > EXPLICIT_NODES:
                 raise _too_large()
         except RecursionError:
@@ -59,6 +64,25 @@ class Entries(Converter):
         if len(shape) > 2:
             return sympy.Array(entries, shape)
         return sympy.Matrix(*(*shape, 1, 1)[:2], entries)
+
+    def _least_nodes(self, expr: Expr, known: dict[Tensor, int]) -> int:
+        """A low estimate of one entry's size, to refuse a hopeless case before any work."""
+        if isinstance(expr, Access) and expr.tensor not in known:
+            known[expr.tensor] = 1  # a recurrence counts as one step
+            if (body := self.body_of(expr.tensor)) is not None:
+                known[expr.tensor] = self._least_nodes(body, known)
+        if isinstance(expr, Access):
+            return known[expr.tensor]
+        sizes = [self._least_nodes(part, known) for part in operands(expr)]
+        if isinstance(expr, b.Binder) and not expr.body.has(Delta):
+            return sizes[0] * math.prod(int(self.convert(i.size, {})) for i in expr.bound)
+        return 1 + sum(sizes)
+
+    def suits_piecewise(self, relations: list[Relation]) -> bool:
+        small = all(
+            self.nodes(left) + self.nodes(right) < _CONDITION for left, _, right in relations
+        )
+        return small and super().suits_piecewise(relations)
 
     def _points(self, indices: Sequence[Index], values: Values) -> list[Values]:
         counts = [int(self.convert(index.size, values)) for index in indices]

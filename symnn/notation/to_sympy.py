@@ -13,7 +13,7 @@ from sympy.matrices.expressions.matexpr import MatrixElement
 
 from ..equations import binders as b
 from ..equations.atoms import BATCH, SAMPLE, Constant, Index, Tensor, fresh_index, fresh_indices
-from ..equations.functions import exp
+from ..equations.functions import exp, maximum, minimum, relu
 from ..equations.nodes import COMPARISONS, ONE, ZERO, Access, Apply, Compare, Delta, Inside, Where
 from ..equations.scope import Scope
 from ..equations.traversal import fill, subexpressions
@@ -27,6 +27,7 @@ SYMPY_FUNCTIONS = {
     },
     "abs": sympy.Abs,
 }
+_EXTREMES = {relu: sympy.Max, maximum: sympy.Max, minimum: sympy.Min}
 Values = Mapping[Index, Expr]
 Term = Callable[[Values], Expr]
 Relation = tuple[Expr, str, Expr]
@@ -180,12 +181,26 @@ class Converter(ABC):
 
     def choose(self, relations: list[Relation], then: Expr, otherwise: Expr, finite: bool) -> Expr:
         """`then` where all `relations` hold. `finite` if both branches are always numbers."""
+        if not self.suits_piecewise(relations):
+            test = sympy.Mul(*(_indicator(*relation) for relation in relations))
+            if not finite:
+                return Choice(test, then, otherwise)
+            return test * then if otherwise == 0 else test * then + (1 - test) * otherwise
         tests = (sympy.Rel(left, right, op, evaluate=False) for left, op, right in relations)
         condition = sympy.And(*tests, evaluate=False) if len(relations) > 1 else next(tests)
         return sympy.Piecewise((then, condition), (otherwise, True), evaluate=False)
 
+    def suits_piecewise(self, relations: list[Relation]) -> bool:
+        """SymPy multiplies out a `Piecewise` that it finds in another's condition."""
+        return not any(
+            left.has(sympy.Piecewise) or right.has(sympy.Piecewise) for left, _, right in relations
+        )
+
     def _applied(self, node: Apply, values: Values) -> Expr:
         function = node.function
+        if function in _EXTREMES:
+            first, second = (*(self.convert(u, values) for u in node.arguments), ZERO)[:2]
+            return _EXTREMES[function](first, second, evaluate=first.is_number and second.is_number)
         if function.definition is not None and function.name not in SYMPY_FUNCTIONS:
             return self.convert(fill(function.definition, node.arguments), values)
         arguments = [self.convert(argument, values) for argument in node.arguments]
@@ -285,13 +300,8 @@ class General(Converter):
         self.taken -= {symbol.name for symbol in inner.values()}
         return sympy.Sum(body, *limits)
 
-    def choose(self, relations: list[Relation], then: Expr, otherwise: Expr, finite: bool) -> Expr:
-        test = sympy.Mul(*(_indicator(*relation) for relation in relations))
-        if (then, otherwise) == (1, 0):
-            return test
-        if not self.depth:
-            return super().choose(relations, then, otherwise, finite)
-        return test * then + (1 - test) * otherwise if finite else Choice(test, then, otherwise)
+    def suits_piecewise(self, relations: list[Relation]) -> bool:
+        return not self.depth and super().suits_piecewise(relations)
 
     def greatest(self, node: b.Binder, values: Values) -> Expr:
         # SymPy has no maximum over a range: this is the sum that picks the first greatest entry.
@@ -325,7 +335,7 @@ class General(Converter):
 
 def _indicator(left: Expr, op: str, right: Expr) -> Expr:
     if op in ("<", "<="):
-        return sympy.Heaviside(right - left, int(op == "<="))
+        return sympy.Heaviside(gap := right - left, int(op == "<="), evaluate=gap.is_number)
     equal = sympy.KroneckerDelta(left, right)
     return equal if op == "==" else 1 - equal
 

@@ -165,3 +165,8 @@ def test_everything_compiles_under_pdflatex(tmp_path):
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert run.returncode == 0, run.stdout[-1500:]
     assert "Missing character" not in (tmp_path / "all.log").read_text(errors="replace")
+
+
+def test_an_axis_of_one_entry_has_no_sum():
+    built = symnn.Model("E = sum((x - y)**3)", inputs={"x": "1", "y": "1"}, loss="E")
+    assert built["E"].latex() == built["E"].latex("index") == "E = (x_{1} - y_{1})^{3}"

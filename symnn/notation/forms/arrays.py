@@ -20,7 +20,8 @@ class NoForm(Exception):  # noqa: N818 (a signal to try another way, not an erro
 class Array:
     """`node`, whose entry at `axes` is some index expression. None marks an axis of size 1.
 
-    `chain` holds the factors of a product by `@`. `kept` is a reduction with `keepdims=True`.
+    `chain` holds the factors of a product by `@`. `kept` is the same with other axes: a
+    reduction with `keepdims=True`, or a symmetric matrix.
     """
 
     node: s.Node
@@ -109,6 +110,8 @@ def transposed(array: Array) -> Array:
     """`array` with its last two axes swapped."""
     if len(array.axes) < 2:
         return array
+    if array.kept and array.kept.axes == array.axes[::-1]:
+        return Array(array.node, array.kept.axes, kept=Array(array.node, array.axes))
     if array.chain:
         return _reversed_chain(array.chain)
     match array.node:

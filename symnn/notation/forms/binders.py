@@ -10,7 +10,7 @@ from sympy import Expr
 from ...equations import binders as b
 from ...equations import syntax as s
 from ...equations.atoms import Index, fresh_indices
-from ...equations.nodes import Delta
+from ...equations.nodes import Access, Delta
 from . import picking
 from .arrays import Array, Axes, NoForm, along, call, joined
 
@@ -114,7 +114,9 @@ def _of_matrix(builder: "Builder", node: b.Binder, free: Axes) -> Array:
     if not node.at:
         return Array(base, free)
     shape = tuple(index.size for index in (*free, *node.bound[::-1]))
-    return picking.pick(builder, base, shape, (*free, *node.at))
+    array = picking.pick(builder, base, shape, (*free, *node.at))
+    symmetric = isinstance(node.body, Access) and node.body.tensor in builder.style.symmetric
+    return picking.either_way(array, base) if symmetric and isinstance(matrix, s.Name) else array
 
 
 def _entry_by_entry(builder: "Builder", node: b.Binder) -> s.Node:

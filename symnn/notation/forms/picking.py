@@ -63,8 +63,13 @@ def access(builder: "Builder", read: Access, base: s.Node) -> Array:
                 own = tuple(k for k in subscripts if k in builder.labels(read))
                 return builder.array(Sum.over(Delta(subscript, other) * moved, [other]), own)
     array = pick(builder, base, tensor.shape, subscripts, tensor.name in builder.scope.initials)
-    if tensor in builder.style.symmetric and array.node == base and len(set(array.axes)) == 2:
-        return Array(base, array.axes, kept=Array(base, array.axes[::-1]))
+    return either_way(array, base) if tensor in builder.style.symmetric else array
+
+
+def either_way(array: Array, symmetric: s.Node) -> Array:
+    """`array`; if it is the whole `symmetric` matrix, able to swap its axes without a `.T`."""
+    if array.node == symmetric and len(set(array.axes)) == 2:
+        return Array(symmetric, array.axes, kept=Array(symmetric, array.axes[::-1]))
     return array
 
 

@@ -206,9 +206,21 @@ def _written(
         return arrays[0][1]
     if abs(number) != 1 or not above:
         above.insert(0, s.Number(abs(number)))
-    node = joined("*", above)
-    node = s.Binary("/", node, joined("*", below)) if below else node
+    node = joined("*", _one_root(above))
+    node = s.Binary("/", node, joined("*", _one_root(below))) if below else node
     return elementwise(s.Neg(node) if number < 0 else node, (array for _, array in arrays))
+
+
+def _one_root(factors: Sequence[s.Node]) -> list[s.Node]:
+    """`sqrt(2 * pi)`, which SymPy splits."""
+    merged: list[s.Node] = []
+    for factor in factors:
+        match merged[-1:], factor:
+            case [s.Call("sqrt", (s.Number() as number,))], s.Call("sqrt", (s.Name("pi") as pi,)):
+                merged[-1] = call("sqrt", s.Binary("*", number, pi))
+            case _:
+                merged.append(factor)
+    return merged
 
 
 def _letter_order(builder: "Builder", piece: Piece) -> int:
@@ -243,7 +255,8 @@ def _coefficient(builder: "Builder", scale: Expr) -> tuple[Fraction, list[s.Node
         if base.is_Integer and exponent == sympy.S.Half and number.denominator % base.p == 0:
             number, exponent = number * base.p, -exponent  # 1 / sqrt(2), not sqrt(2) / 2
         (above if exponent > 0 else below).append(builder.scalar(base ** abs(exponent)))
-    decimal = number.denominator >= 10 and "/" not in number_text(abs(number))
+    unit = abs(number.numerator) == 1 and number.denominator < 100
+    decimal = number.denominator >= 10 and not unit and "/" not in number_text(abs(number))
     if number.denominator > 1 and not (decimal and math.log2(number.denominator) % 1):
         below.insert(0, s.Number(Fraction(number.denominator)))
         number = Fraction(number.numerator)

@@ -125,7 +125,7 @@ def _over_all(setter: "Typesetter", name: str, operand: s.Node) -> Tex:
             indices = fresh_indices(shape)
             for index in indices:
                 setter.positions.invent(index, "k" if len(shape) == 1 else "ji")
-            signs = " ".join(r"\sum" + setter.positions.limits(index) for index in indices)
+            signs = setter.positions.signs(r"\sum", indices)
             printed = tex.operator(signs, setter.tex(operand, indices))
             setter.positions.forget(indices)
             return printed
@@ -137,16 +137,14 @@ def _over_indices(setter: "Typesetter", node: s.Call) -> Tex:
     indices = [positions.declare(item, index_name(item)) for item in node.args[1:]]
     body = setter.tex(node.args[0])
     sign = "\\" + node.name if node.name in ("max", "min") else r"\sum"
-    signs = " ".join(
-        sign + positions.limits(index, needed=isinstance(item, s.Comparison))
-        for index, item in zip(indices, node.args[1:], strict=True)
-    )
+    stated = [i for i, x in zip(indices, node.args[1:], strict=True) if isinstance(x, s.Comparison)]
+    signs = positions.signs(sign, indices, stated)
     positions.forget(indices)
     if node.name == "logsumexp":
         return tex.operator(rf"\log {signs}", tex.applied(r"\exp", body.text))
     if node.name == "norm":
         return Tex(rf"\sqrt{{{signs} {tex.raised(body, '2').text}}}")
-    if node.name == "mean":
+    if node.name == "mean" and signs:
         count = setter.printer.size(math.prod(index.size for index in indices))
         signs = f"{tex.fraction('1', count).text} {signs}"
     return tex.operator(signs, body)

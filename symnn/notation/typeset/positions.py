@@ -1,6 +1,6 @@
 """Prints indices from 1, or from 0 along a bias column, though the language counts from 0."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -77,12 +77,26 @@ class Positions:
         for index in indices:
             del self.letters[index]
 
-    def limits(self, index: Index, needed: bool = False) -> str:
-        r"""`_{k=1}^{K}`; just `_{k}` for a bulky limit that the subscripts imply."""
-        letter, first = self.letters[index]
-        if index.size.has(sympy.floor) and not needed:
-            return f"_{{{letter}}}"
-        return f"_{{{letter}={self._size(first)}}}^{{{self._size(first + index.size - 1)}}}"
+    def signs(self, sign: str, indices: Sequence[Index], stated: Collection[Index] = ()) -> str:
+        r"""`\sum_{k=1}^{K}` for each index that has more than one value.
+
+        A bulky limit is left out, unless it is `stated` because the subscripts do not imply it.
+        """
+        signs = []
+        for index in (index for index in indices if index.size != 1):
+            letter, first = self.letters[index]
+            if index.size.has(sympy.floor) and index not in stated:
+                signs.append(f"{sign}_{{{letter}}}")
+            else:
+                last = self._size(first + index.size - 1)
+                signs.append(f"{sign}_{{{letter}={self._size(first)}}}^{{{last}}}")
+        return " ".join(signs)
+
+    def looked_up(self, text: str) -> Expr:
+        """A position that an input holds, printed as `text`."""
+        position = sympy.Dummy()
+        self.letters[position] = text, sympy.S.One
+        return position
 
     def position(self, node: s.Node) -> Expr:
         """The value of a subscript. A part that is no index or size keeps its own printed form."""
@@ -119,7 +133,8 @@ class Positions:
 
     def text(self, position: Expr) -> str:
         """The value of `position` in the printed letters: `t + k - 1`, `2 (t - 1) + a`."""
-        rest = sympy.expand_mul(position)
+        units = {index: sympy.S.Zero for index in position.atoms(Index) if index.size == 1}
+        rest = sympy.expand_mul(position.xreplace(units))
         terms: list[tuple[bool, str]] = []
         for moving, (letter, first) in self.letters.items():
             stride = sympy.factor(rest.coeff(moving)) if rest.has(moving) else 0

@@ -79,6 +79,12 @@ class _Product:
             below = setter.spread(divisor, self.whole, self.at).text
             return tex.fraction(self._numerator(factors), below)
         below = setter.operand(divisor, self.at).text
+        if tex.is_tall(below):
+            return tex.fraction(self._numerator(factors), below)
+        match factors[0]:  # lam / 2 * e / N
+            case s.Binary("/", left, s.Number() as number) if not isinstance(left, s.Neg):
+                factors = [*_factors(left), *factors[1:]]
+                below = tex.juxtaposed([setter.tex(number), setter.operand(divisor, self.at)]).text
         reads = [setter.value(node).expr.has(Access) for node in (*factors, divisor)]
         coefficient = not reads[0] and not isinstance(factors[0], s.Number) and len(factors) > 1
         large = [

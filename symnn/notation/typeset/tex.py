@@ -90,7 +90,9 @@ def applied(name: str, *arguments: str) -> Tex:
 
 
 def operator(name: str, operand: Tex) -> Tex:
-    """A large operator, which acts on the rest of its term."""
+    """A large operator, which acts on the rest of its term. An empty `name` is none."""
+    if not name:
+        return operand
     text = f"{name} {operand.within(HADAMARD).text}"
     return Tex(text, PRODUCT, fenced(text))
 

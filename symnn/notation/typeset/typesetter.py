@@ -170,7 +170,9 @@ class Typesetter:
             elif shape := self.shape(item):
                 if len(outer) < len(shape) and outer:
                     return self.picked(self.tex(node), at)
-                picks.append(self.tex(item, tuple(outer[: len(shape)])).text)
+                own = tuple(outer[: len(shape)])
+                text = self.tex(item, own).text
+                picks.append(self.positions.looked_up(text) if self.is_entry(item, own) else text)
                 del outer[: len(shape)]
                 for _ in shape:
                     next(axes)
