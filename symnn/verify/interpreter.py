@@ -241,7 +241,8 @@ class Interpreter:
 
     def _apply(self, function: n.Function, arguments: Sequence[Array]) -> Array:
         if function.order:
-            inner, step = replace(self, probes=self.probes + 1), gmpy2.exp2(-self.frame.bits)
+            inner = replace(self, probes=self.probes + 1, known={})
+            step = gmpy2.exp2(-self.frame.bits)
             with gmpy2.context(precision=self.frame.bits * (inner.probes + 1)):
                 first, *rest = (argument[..., None] for argument in arguments)
                 nudged = first + np.array([p.ZERO, step])

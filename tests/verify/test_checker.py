@@ -232,6 +232,7 @@ def test_unreadable_text_raises_with_its_place(text, line, column):
         ("f(u) = u * sigmoid(u)\nf'(v) = f(v) + sigmoid(v) * (1 - f(v))", "proved"),
         ("log(x*y) = log(x) + log(y)", "agrees"),
         ("sin(2*u) = 2*sin(u)*cos(u)", "agrees"),
+        ("abs(u) * abs'(u) = u", "proved"),
         ("sqrt(u**2) = u", "wrong"),
         ("min(u, 6) = u", "wrong"),
         ("max(u, -5000) = u", "wrong"),
