@@ -83,11 +83,6 @@ class Writer:
         return s.Statement((left, *(builder.exact(body, own[shown:]).node for body in bodies)))
 
 
-def statement(tensor: Tensor, body: Expr, scope: Scope, form: str = "matrix") -> s.Statement:
-    """One statement. For several of one model, a `Writer` is faster."""
-    return Writer(scope).statement(tensor, body, form=form)
-
-
 def _unit_variants(bodies: Sequence[Expr], axes: Axes) -> Iterator[Sequence[Expr]]:
     """On an axis of size 1, its index and 0 are the same: both spellings are worth a try."""
     units = [index for index in axes if index.size == 1]
