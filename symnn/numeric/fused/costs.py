@@ -92,7 +92,10 @@ class Costs:
         each_thread = _THREAD_START + _FOLD * self.totals / self.width
         limits = (cores, vectors, work // _WORK_PER_THREAD, math.isqrt(int(work / each_thread)))
         threads = max(1, min(limits))
-        if work > _LONG_CALL and self.largest > _WIDE_LAYER / 10 and 3 * threads <= cores:
+        long = work > _LONG_CALL and self.largest > _WIDE_LAYER / 10
+        if (self.largest >= _WIDE_LAYER and 2 * threads <= cores) or (
+            long and 3 * threads <= cores
+        ):
             raise Declined("BLAS can keep more cores busy")
 
         def time(panel: int) -> float:

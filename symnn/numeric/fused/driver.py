@@ -11,7 +11,7 @@ from .evaluation import Routine
 from .ir import Code, Module, Value
 from .loops import write_nest
 from .schedule import Schedule, Stage
-from .storage import Buffer, Storage, round_up
+from .storage import Buffer, Storage
 
 # A kernel's parameters, all 64-bit integers. The first three are the addresses of two tuples of
 # arrays and of one array of memory for all threads. A `thread` below `threads` sweeps its share.
@@ -56,7 +56,8 @@ class Driver:
             self.areas["totals"] = self._totals(code.constant(0))
             with code.loop(1, self.given["threads"]) as other:
                 self._fold(self.areas["totals"], self._totals(other))
-            self._stages(schedule.finish)
+            copying = set(storage.copies.values())
+            self._stages(stage for stage in schedule.finish if stage.nests[0] not in copying)
         self.name = module.define(code)
 
     def _object(self, name: str) -> Value:
@@ -148,17 +149,31 @@ class Driver:
         elif buffer.area == "results":
             start = copies.data(copies.item(self._object("results"), buffer.offset))
             start = code.at(start, self.given["block"] * buffer.step) if buffer.step else start
+        elif buffer.area == "totals":
+            start = self._total(self.areas["totals"], buffer)
         else:
-            start = code.at(self.areas[buffer.area], buffer.offset)
+            start = code.at(self.areas["scratch"], buffer.offset)
         if not buffer.step:
             return start
         return code.at(start, self.given["first"] * (buffer.step // buffer.lanes))
 
     def _fold(self, totals: Value, more: Value) -> None:
         """Adds one area of totals to another."""
-        code, width = Code(self.module), self.module.width
-        target, source = code.parameter("ptr"), code.parameter("ptr")
-        with code.loop(0, round_up(self.storage.lengths["totals"], width), width) as offset:
-            old, new = (code.load(code.at(area, offset), width) for area in (target, source))
-            code.store(code.at(target, offset), old + new, width)
-        self.code.call(self.module.define(code), None, totals, more)
+        code, storage = Code(self.module), self.storage
+        target, source, length = map(code.parameter, ("ptr", "ptr", "i64"))
+        with code.loop(0, length) as offset:
+            old, new = (code.read(code.at(a, offset), self.module.real) for a in (target, source))
+            code.store(code.at(target, offset), old + new)
+        add, code = self.module.define(code), self.code
+        code.call(add, None, totals, more, code.constant(storage.small_totals))
+        for buffer, result in storage.homes.items():
+            places = self._total(totals, buffer), code.at(more, buffer.offset)
+            code.call(add, None, *places, code.constant(storage.sizes.entries(result)))
+
+    def _total(self, area: Value, buffer: Buffer) -> Value:
+        """Where a total is. In the first thread's grand totals, it may be a result itself."""
+        code, place = self.code, self.code.at(area, buffer.offset)
+        if buffer not in self.storage.homes:
+            return place
+        result = self._address(self.storage.buffers[self.storage.homes[buffer]])
+        return code.select(area.equals(self._totals(code.constant(0))), result, place)

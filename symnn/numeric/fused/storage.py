@@ -15,7 +15,7 @@ import sympy
 
 from ...equations.atoms import Index, Tensor
 from ...equations.binders import free_indices
-from ...equations.nodes import Access
+from ...equations.nodes import Access, entry
 from .analysis import Sizes, ordered, sums_samples, within_sample
 from .ir import Module
 from .schedule import Nest, Schedule, Stage
@@ -89,8 +89,17 @@ class Storage:
         self.block = round_up(256 if spilled else 48, self.panel)
         widest = module.machine.most_vectors * self.width
         self.strip = Buffer("scratch", self.reserve(self.block * widest), (0,), step=widest)
+        # Large totals that are results as they stand. The first thread sums those in place.
+        self.copies = self._copies(schedule)
         for nest in totals:
-            self.buffers[nest.first] = self._total(nest)
+            if nest.first not in self.copies:
+                self.buffers[nest.first] = self._total(nest)
+        self.small_totals = self.lengths["totals"]
+        self.homes: dict[Buffer, Tensor] = {}
+        for total, nest in self.copies.items():
+            start = self.reserve(sizes.entries(total), "totals")
+            self.buffers[total] = Buffer("totals", start, _strides(sizes.shape(total)))
+            self.homes[self.buffers[total]] = nest.first
         for outer in self.outers.values():
             if outer.row.tensor not in self.rows:
                 self.rows[outer.row.tensor] = self._row_buffer(outer.row.tensor)
@@ -132,6 +141,20 @@ class Storage:
             if work < least and length <= self.sizes(row.tensor.shape[-1]):
                 best, least = Outer(number, row, along), work
         return best
+
+    def _copies(self, schedule: Schedule) -> dict[Tensor, Nest]:
+        """For such totals, the nest that would copy each to its result."""
+        plain = {
+            entry(nest.first): nest.first
+            for nest, outer in self.outers.items()
+            if outer.along == nest.first.indices[-1] and self.sizes.entries(nest.first) > 2**13
+        }
+        return {
+            plain[nest.lead]: nest
+            for nest in schedule.nests()
+            if nest.lead in plain and len(nest.equations) == 1 and nest.first in self.buffers
+            if nest.first.axes == plain[nest.lead].axes
+        }
 
     def _total(self, nest: Nest) -> Buffer:
         indices, outer = within_sample(ordered(nest.first.indices)), self.outers.get(nest)

@@ -14,9 +14,9 @@ from .storage import Buffer, Outer, round_up
 from .tiling import accumulate, points, register_tiles, tiles
 
 
-def _add_to_total(routine: Routine, address: Value, value: Value) -> None:
+def _add_to_total(routine: Routine, address: Value, value: Value, count: int) -> None:
     """Adds to a total in memory, which holds nothing yet if the driver says that it is fresh."""
-    code, count = routine.code, value.width * len(value.parts)
+    code = routine.code
     old = code.load(address, count, pure=False)
     code.store(address, code.select(routine.given("fresh", "i1"), value, old + value), count)
 
@@ -34,7 +34,7 @@ def lanewise_sums(routine: Routine, nest: Nest) -> None:
             accumulate(routine, term, within_sample(nest.lead.bound), lanes, totals, valid)
         for point, total in zip(tile, totals, strict=True):
             address = routine.address(routine.storage.buffers[nest.first], entry(nest.first), point)
-            _add_to_total(routine, address, total.get())
+            _add_to_total(routine, address, total.get(), width)
 
 
 def outer_products(routine: Routine, nest: Nest, outer: Outer) -> None:
@@ -95,5 +95,6 @@ def _outer_tile(
                     place = routine.address(numbers, outer.number, point | inner)
                     number = code.read(code.at(place, panel + lane), code.module.real)
                     total.set(code.intrinsic("fma", number, vectors, total.get()))
+    padded = columns if nest.first in storage.copies else round_up(columns, storage.width)
     for target, total in zip(targets, totals, strict=True):
-        _add_to_total(routine, target, total.get())
+        _add_to_total(routine, target, total.get(), padded)

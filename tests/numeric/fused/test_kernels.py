@@ -67,10 +67,12 @@ def test_batches_that_end_anywhere_in_a_panel(machine, dtype, sizes, options, re
     assert not declined()
 
 
-def test_wide_layers_in_several_blocks_on_threads(three_threads, declined):
+def test_wide_layers_in_several_blocks_on_threads(three_threads, monkeypatch, declined):
+    monkeypatch.setattr("symnn.numeric.fused.driver._BLOCKS_PER_RUN", 2)
     network = Network([290, 203, 150, 2])
     x, y = network.data(1700)
     network.check(x, y)
+    network.check(x[:3], y[:3])
     expected = networks.backpropagate(network.layers, x, y, activation="tanh")[0]
     assert_close(network.f.forward(network.params, x), expected)
     assert not declined()
