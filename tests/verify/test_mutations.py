@@ -27,9 +27,6 @@ def is_harmless(mutant):
     system, spec = mutant.model.system, mutant.model.spec
     left, right = (to_text(_with_diff(side)) for side in parse(mutant.text)[0].sides)
     variable, _, letters = left.removeprefix("diff(E, ").partition(")")
-    if system.tensor(variable) in system.params:
-        left = f"batch_sum({left})" if system.loss.per_sample else left
-        right = right if "batch_sum" in right or "batch_mean" in right else f"batch_sum({right})"
     letters = letters.replace("t", "t < T")
     lines = f"{spec.equations}\nbefore{letters} = {left}\nafter{letters} = {right}"
     model = symnn.Model.from_spec(replace(spec, equations=lines, output=system.output.name))
@@ -39,7 +36,14 @@ def is_harmless(mutant):
     for name in (name for name in inputs if f"sum({name}) == 1" in spec.assume):
         inputs[name] /= inputs[name].sum(axis=1, keepdims=True)
     values = model.compile().values(model.init(seed=1, **sizes), **inputs)
-    return np.allclose(values["before"], values["after"], rtol=1e-9, atol=0)
+    shared = system.tensor(variable) in system.params
+    before, after = (
+        values[name].sum(axis=0)
+        if shared and model.system.tensor(name).per_sample
+        else values[name]
+        for name in ("before", "after")
+    )
+    return np.allclose(before, after, rtol=1e-9, atol=0)
 
 
 def diagnoses(model):
