@@ -235,7 +235,8 @@ class Derivatives:
             raise ParseError("a gradient needs a model.")
         whole = "grad"
         if system.upstream and name == system.output.name and name in system.scope.initials:
-            whole = self._choices.pick("total", ("total_grad", "grad"))
+            # Its given gradient, or that plus what later steps send back: one line may hold both.
+            whole = self._choices.pick(("total", len(self._reader.used)), ("total_grad", "grad"))
         node = _inside(by.node, whole)
         if of_sample and not self._is_per_sample(by):
             node = call("diff", self._sample_loss(), by.node)

@@ -235,7 +235,6 @@ class Functions:
         if reader.variable:
             found = [f for f in found if "softmax" not in getattr(f, "name", "")]
             extra += [template(f.name) for f in ACTIVATIONS] * reader.any_activation
-        reader.generic.add(glyph)
         return [*found, *extra], scripts
 
     def _along(

@@ -45,7 +45,6 @@ class Interpreter:
         # What the reading came across.
         self.used: list[tuple[t.Scripted, Found]] = []
         self.layer_scripts: list[t.Box | None] = []
-        self.generic: set[str] = set()
         self.gradient_style = False  # whether it writes dW for a gradient
         self.has_jacobian = self.guessed_layer = self.sample_loss = False
         network = vocabulary.network

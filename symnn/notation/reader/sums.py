@@ -204,7 +204,7 @@ class Sums:
         conditions: list[t.Box] = []
         if found.start in (t.Numeral("0"), t.Numeral("1")):
             letter.origin = int(arithmetic(found.start))
-        elif found.start is not None and not self._is_layer(found.start):
+        elif found.start is not None and not self._indices.mentions_layer(found.start):
             letter.origin = 1
             conditions.append(t.Relation((index, found.start), (">=",)))
         known = {text for text, other in self._indices.letters.items() if other.role == AXIS}
@@ -212,9 +212,6 @@ class Sums:
             if not isinstance(found.stop, t.Scripted):
                 conditions.append(t.Relation((index, found.stop), ("<=",)))
         return conditions
-
-    def _is_layer(self, box: t.Box) -> bool:
-        return self._indices.mentions_layer(box)
 
     def _declared(self, found: Limits, letter: Letter) -> s.Node:
         """`k`, or `k < n` where the upper limit is short of the axis, or no axis gives one."""

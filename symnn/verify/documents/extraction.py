@@ -23,14 +23,15 @@ _VERBATIM = re.compile(
     r"(?:.*?\\end\{\1\}|.*)|\\iffalse\b(?:.*?\\fi\b|.*)|\\end\{document\}.*|\\(?:url|href)\{[^\s{}]*\}|\\.",
     re.S,
 )
+_OPENS = r"\\?\[(?![-\d. ]{1,9}[a-z]{2}\])"  # a display, and not the space after a row: \\[2pt]
 _MARKDOWN = re.compile(
-    rf"""^[ \t>]*(?P<fence>`{{3,}}|~{{3,}})[ \t]*(?P<kind>[^\n`]*)\n
+    rf"""^[ \t>]*(?P<fence>`{{3,}}+|~{{3,}}+)[ \t]*+(?P<kind>[^\n`]*+)\n
             (?P<block>.*?)(?:^[ \t>]*(?P=fence)[`~]*[ \t]*$|\Z)
       | <!--(?:.*?-->|.*)
       | (?:\$|\{{math\}})`(?P<quoted>[^`\n]+)`\$?
       | (?<!`)(?P<ticks>`+)[^`\n][^\n]{{0,1000}}?(?<!`)(?P=ticks)(?!`)
       | \$\$(?P<display>.*?)(?:\$\$|\Z)
-      | \\\\?\[(?P<square>(?:(?!\n\s*\n|\\\[\s).){{0,5000}}?)\\\\?\]
+      | \\{_OPENS}(?P<square>(?:(?!\n\s*\n|\\{_OPENS}).){{0,5000}}?)\\\\?\]
       | \\\\?\((?P<round>(?:(?!\n\s*\n|\\\().){{0,5000}}?)\\\\?\)
       | (?P<environment>\\begin\{{(?P<name>(?:{_MATH}|aligned)\*?)\}}(?:.*?\\end\{{(?P=name)\}}|.*))
       | ^[ \t]*(?P<macro>(?:{"|".join(map(re.escape, DEFINERS))})\b[^\n]*)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ...equations.errors import SymnnError
 from ..result import Result
@@ -47,7 +47,7 @@ class Report:
     """The findings of one file, and the habits of its author that the reading took for granted."""
 
     findings: Sequence[Finding]
-    notes: Sequence[str] = field(default=())
+    notes: Sequence[str] = ()
 
 
 def counts(reports: Sequence[tuple[str, Report]]) -> dict[str, int]:
