@@ -33,6 +33,7 @@ __all__ = [
 # Loaded on first use, to keep `import symnn` quick.
 _MODULES = ("catalogue", "export", "testing")
 _NAMES = {
+    "DivergenceError": "training",
     "Result": "verify.result",
     "fit": "training",
     "from_sklearn": "importing",

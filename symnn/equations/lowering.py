@@ -128,6 +128,8 @@ class Lowerer:
             raise ShapeError(f"nothing fixes the range of the index {name}: it is in no subscript.")
         index = fresh_index(sympy.expand_mul(found.stop - found.start))
         self.names[index] = name
+        if self.scope.objective is None:
+            self.scope.index_names[name, index.size] = None
         self.kept_inside[index] = found.kept_inside
         if stop is not None:
             self.stated[index] = stop

@@ -32,6 +32,8 @@ class Scope:
     requirements: list[Requirement] = field(default_factory=list)
     # Named sizes that the requirements fix in terms of others.
     aliases: dict[Expr, Expr] = field(default_factory=dict)
+    # The model's own name for each index, with the sizes that it runs over.
+    index_names: dict[tuple[str, Expr], None] = field(default_factory=dict)
     derived_integers: set[Expr] = field(default_factory=set)
     # What `grad` differentiates. It is set once the model is whole, and from then on sizes that
     # are not known to be equal do not match.

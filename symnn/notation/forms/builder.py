@@ -25,7 +25,7 @@ from ...equations.text import to_text
 from ...equations.traversal import tensors
 from . import binders, guards, picking, products
 from .arrays import Array, Axes, NoForm, call, elementwise, outer, squeezed, transposed
-from .style import Style, free_letters, is_negative
+from .style import Style, is_negative
 
 _MIRRORED = {"<": ">", "<=": ">=", "==": "==", "!=": "!="}
 
@@ -171,7 +171,7 @@ class Builder:
         first = "t" + first if self.style.counts_steps(index, within) else first
         if any(other.size == index.size and own == "t" for other, own in self.named.items()):
             first = "s" + first
-        letters = free_letters(self.style.taken, index.size, first)
+        letters = self.style.letters(index.size, first)
         used = {*self.named.values(), *self.arguments}
         return next(letter for letter in letters if letter not in used)
 

@@ -22,6 +22,7 @@ from ...equations.traversal import subexpressions, tensors
 # `l` is left for layers and `n` for samples.
 _LETTERS = "ijkmpqrsuvabcd"
 _SIZE_LETTERS = frozenset("cdhijkmopqrstv")
+_INDEX_LETTERS = _SIZE_LETTERS.union(_LETTERS)
 _Signature = frozenset[tuple[bool, frozenset[Tensor]]]
 
 
@@ -59,6 +60,14 @@ class Style:
         self.taken = taken_letters(scope)
         self.symmetric = {tensor for a in assumptions if (tensor := _symmetric(a)) is not None}
         self._places = {name: place for place, name in enumerate(scope.tensors)}
+
+    def letters(self, size: Expr, first: str) -> Iterator[str]:
+        """Letters for an index, best first. Those of the model's own equations keep their sizes."""
+        written = [(name, own) for name, own in self.scope.index_names if name in _INDEX_LETTERS]
+        ours = [name for name, own in written if own == size]
+        yield from (name for name in ours if name not in self.taken)
+        others = {name for name, _ in written} - {str(size).lower()}
+        yield from free_letters(self.taken | others, size, first)
 
     @cached_property
     def _stepping(self) -> set[str]:
