@@ -54,7 +54,7 @@ class Choices:
 
     def pick(self, key: Hashable, options: Sequence[T]) -> T:
         """One of `options`, the likeliest first. Within a reading, one key gets one answer."""
-        self.met.setdefault(key, len(options))
+        self.met[key] = max(self.met.get(key, 0), len(options))
         return options[min(self.picked.get(key, 0), len(options) - 1)]
 
     def follows(self, convention: Convention) -> bool:

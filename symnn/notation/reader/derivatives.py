@@ -188,7 +188,9 @@ class Derivatives:
             return True
         evidence = 2 if found.meaning.rank < CUSTOMARY or glyph[-1] == "J" else 1
         habit = Convention(f"loss {glyph}", f"its {glyph} is the loss of one sample", evidence)
-        return self._reader.in_sample_sum or self._choices.follows(habit)
+        if self._reader.in_sample_sum and evidence == 1:
+            return self._choices.pick(("loss in a sum", glyph), (True, False))
+        return self._choices.follows(habit)
 
     def _sample_loss(self) -> s.Node:
         if self._network is None or self._network.sample_loss is None:

@@ -232,7 +232,9 @@ def _is_condition(piece: _Piece, beside: bool) -> bool:
     worded = any(t.kind == "TEXT" and _CONDITIONAL.search(t.text) for t in piece.before)
     listed = any(token.kind == "COMMA" for token in piece.tokens)
     indexed = piece.tokens[0].text in (*"ijklmn", r"\ell") and not piece.tokens[0].bold
-    return (beside and worded) or (_short(piece) and (listed or (beside and indexed)))
+    letters = {token.text for token in piece.tokens if token.kind == "GLYPH"}
+    indexed &= beside or letters <= {*"ijklL", r"\ell"}
+    return (beside and worded) or (_short(piece) and (listed or indexed))
 
 
 def _sides(tokens: list[Token]) -> Iterator[Side]:

@@ -116,7 +116,8 @@ class Lookup:
     def _at_layer(self, glyph: str, meaning: Meaning, rest: Scripts) -> Found | None:
         """The member that a layer script picks; None if no script is one."""
         shape, per_sample = self._vocabulary.shape(next(iter(meaning.members.values())))
-        several, weights = len(meaning.members) > 1, len(shape) > 1 and not per_sample
+        several = len(meaning.members) > 1
+        weights = len(shape) > 1 and not per_sample and meaning.role != "entry"
         for script, left, certain in self._layer_scripts(rest, weights, several):
             written = self.layer(script)
             node = meaning.members.get(written - self.shift(of_params=not per_sample))
@@ -196,10 +197,11 @@ class Lookup:
             if len(entries) == 1 < len(shape) and shape[0] == 1 and meaning.role == "entry":
                 entries = [t.Numeral("1"), *entries]
             value = self.entry(value, entries, column if from_zero else None)
+            value = _squeezed(value, per_sample, as_column=False) if value.rank == 2 else value
         else:
             value = _squeezed(value, per_sample, as_column=meaning.role == "entry")
-            as_batch = meaning.role.startswith("batch") or self._is_batch(box, value, per_sample)
-            if as_batch and not sampled and not entries:
+        if not sampled and all(isinstance(entry, t.Span) for entry in entries):
+            if meaning.role.startswith("batch") or self._is_batch(value, per_sample):
                 value = replace(value, shape=(*value.shape, BATCH))
                 in_rows = self._choices.follows(SAMPLES_IN_ROWS) != self._vocabulary.in_rows
                 value = transposed(value) if in_rows == (value.rank > 1) else value
@@ -207,7 +209,7 @@ class Lookup:
             value = self._reader.raised(value, sup)
         return value
 
-    def _is_batch(self, box: t.Scripted, value: Quantity, per_sample: bool) -> bool:
+    def _is_batch(self, value: Quantity, per_sample: bool) -> bool:
         """A small letter may hold all samples beside a capital that does, or as rows in `x W`."""
         vocabulary = self._vocabulary
         others = (meaning for glyph in self._reader.bases for meaning in vocabulary.lookup(glyph))

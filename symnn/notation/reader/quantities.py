@@ -189,7 +189,8 @@ class Algebra:
         """The product that `sign` makes; an empty sign is juxtaposition."""
         if sign == "odot":
             repeated = "repeated" in (left.filler, right.filler)
-            if left.shape and right.shape and left.rank != right.rank and not repeated:
+            ranks = {sum(size != 1 for size in side.shape) for side in (left, right)} - {0}
+            if len(ranks) > 1 and left.rank != right.rank and not repeated:
                 self._choices.misfits("an elementwise product needs equal shapes")
             return self.binary("*", left, right)
         if sign == "otimes" and left.rank == right.rank == 1:

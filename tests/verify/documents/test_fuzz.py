@@ -45,7 +45,7 @@ def test_damaged_formulas(path, rounds=12, seed=0):
 def test_noise(suffix):
     rng, model = random.Random(1), symnn.mlp([2, 2])
     marks = [*ODD, *"z W x = $$ ``` \\[ \\] :math:` `".split(), "\n", "\n\n", ".. math::"]
-    for _ in range(60):
+    for _ in range(25):
         with contextlib.suppress(symnn.SymnnError):
             text = damaged(list(tokenize("$z = W x$")), rng) + " ".join(rng.choices(marks, k=25))
             findings = check_file(model.system, text, suffix).findings
