@@ -183,7 +183,7 @@ def _how(got: Array, right: Array, allowed: float, others: Results, case: Case, 
     if right.any() and np.isfinite(ratio := float((got * right).sum() / (right * right).sum())):
         if ratio and _close(got / ratio, right, allowed):
             named = _factor(ratio, case.sizes)
-            if named or np.count_nonzero(np.abs(right) > allowed) > 2:
+            if named or np.count_nonzero(np.abs(right) > allowed) > 1:
                 return f"is scaled by {named or f'{ratio:.6g}'}."
     with suppress(KeyError, ValueError):
         own = case.arrays[name].reshape(right.shape)
