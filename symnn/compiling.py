@@ -47,7 +47,8 @@ def compile_system(
     """A model's numeric functions, with gradients by `wrt`.
 
     With `population`, a batch stands for a data set of that many samples: `batch_size()` is that
-    number, and sums over the samples are scaled up to it.
+    number, and sums over the samples are scaled up to it. Its labels are positions from 0, as only
+    the whole data set can tell those from the model's classes.
     """
     backend = choose("backend", backend, BACKENDS)
     module = importlib.import_module(f".numeric.{BACKENDS[backend]}", __package__)
@@ -90,7 +91,7 @@ class Tasks:
 
     def __init__(self, system: System, wrt: tuple[Tensor, ...], population: int | None) -> None:
         self.system, self.wrt, self.population = system, wrt, population
-        self.interface = interface_of(system, wrt)
+        self.interface = interface_of(system, wrt, reads_classes=population is None)
         own = (OBJECTIVE, *system.scope.tensors.values(), *filter(None, [system.upstream]))
         self._named = {tensor.name: tensor for tensor in own}
         self._made: dict[tuple[str, tuple[str, ...]], Task] = {}

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..equations.errors import ArgumentError
-from .signature import Arrays, Condition, Fit, Slot, fit, positions
+from .signature import Arrays, Condition, Fit, Slot, fit
+from .targets import from_classes, from_names, positions, two_classes
 
 KEPT_PLANS = 256
 _describe = attrgetter("__class__", "shape", "dtype")
@@ -70,12 +71,21 @@ class Functions:
         output = self.forward(params, *inputs, **named)
         if rule == "identity":
             return output
+        if (ends := self._library.extremes(output)) and ends[0] != ends[0]:
+            raise ArgumentError(
+                "the output holds nan, which stands for no label. Look for nan or inf in the inputs"
+                " and the parameters."
+            )
         slot = self._interface.slots[self._interface.functions["forward"].results[0]]
+        width = output.shape[-1] if slot.shape else 1
+        count = {"argmax": width, "count": width + 1, "threshold": 2}[rule]
+        if classes is not None and len(classes) != count:
+            raise ArgumentError(f"classes must name {count} labels, but names {len(classes)}.")
         if rule == "argmax":
             labels = output.argmax(-1) if slot.shape else 0 * (output > 0)
         else:
             labels = 1 * (output > 0.5)
-            if slot.shape and (rule == "count" or labels.shape[-1] == 1):
+            if slot.shape and (rule == "count" or width == 1):
                 labels = labels.sum(-1)
         return labels if classes is None else np.asarray(classes)[np.asarray(labels)]
 
@@ -146,9 +156,10 @@ class Functions:
             problem = f"upstream is missing. The model has no loss, so pass upstream={upstream}"
         call = ", ".join(["params", *["vector"] * (name == "hvp"), *own])
         call += ", upstream=..." * (upstream in needed)
-        raise ArgumentError(
-            f"expected {name}({call}), but {problem or f'{missing[0]} is missing'}."
-        )
+        problem = problem or f"{missing[0]} is missing"
+        if missing and not self._interface.functions[name].params:
+            problem += ". With no parameters, params is {}"
+        raise ArgumentError(f"expected {name}({call}), but {problem}.")
 
     def _plan(self, name: str, arrays: list[Any]) -> Plan:
         """Turns the values in `arrays` into arrays, and finds or makes their plan."""
@@ -179,18 +190,23 @@ class Functions:
         return plan
 
     def _array(self, slot: Slot, value: Any) -> Any:
+        # The arrays of PyTorch and JAX hold only numbers, and may be out of NumPy's reach.
+        foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
         try:
-            array = self._library.asarray(value)
-            if self._library.kind(array) in "fiub":
-                return array
-            problem = f"its entries are of type {array.dtype}"
+            array = value if foreign else np.asarray(value)
+            if not foreign and array.dtype == object:  # as a column of a table may be
+                array = np.array(array.tolist())
+            if foreign or array.dtype.kind in "fiub":
+                array = self._library.asarray(array)
+                if self._library.kind(array) in "fiub":
+                    return array
         except (TypeError, ValueError, RuntimeError, OverflowError) as error:
             problem = str(error).rstrip(".")
-        mend = " Pass labels as integers from 0." if slot.labels else ""
-        raise ArgumentError(
-            f"{slot.name} must be an array of real numbers; got a {type(value).__name__}, and"
-            f" {problem}.{mend}"
-        )
+        else:
+            if slot.classes and not foreign and array.dtype.kind in "UST":
+                return self._library.asarray(from_names(slot, array))
+            problem = _not_numbers(slot, value, array)
+        raise ArgumentError(f"{slot.name} must be an array of real numbers, but {problem}.")
 
     def _before(
         self, slots: list[Slot], arrays: list[Any], found: Fit, dtype: Any, casts_inputs: bool
@@ -198,15 +214,23 @@ class Functions:
         library = self._library
         steps: list[tuple[int, Callable[[Any], Any]]] = []
         for place, (slot, array) in enumerate(zip(slots, arrays, strict=True)):
-            if slot.indexes or found.labelled[place]:
+            shape, labelled = tuple(array.shape), found.labelled[place]
+            single = slot.labels is not None and found.sizes.of(slot.shape[-1]) == 1
+            numbered = slot.classes and not isinstance(slot.classes[0], str | bytes)
+            if recoded := numbered and (labelled or single):
+                steps.append((place, partial(from_classes, slot.classes)))
+            if slot.indexes or labelled:
                 ends = [found.sizes.of(size) for size in slot.indexes or slot.shape[-1:]]
                 count = min((end for end in ends if end is not None), default=2**31 - 1)
-                count += found.labelled[place] and slot.labels == "rank"
+                count += labelled and slot.labels == "rank"
                 floats = library.kind(array) == "f"
                 steps.append((place, partial(positions, library, slot, count, floats)))
-            elif array.dtype != dtype and not (slot.per_sample and casts_inputs):
-                steps.append((place, partial(library.cast, dtype=dtype)))
-            if tuple(array.shape) != found.shapes[place]:
+            else:
+                if single and (slot.classes or shape != found.shapes[place]):
+                    steps.append((place, partial(two_classes, library, slot)))
+                if recoded or (array.dtype != dtype and not (slot.per_sample and casts_inputs)):
+                    steps.append((place, partial(library.cast, dtype=dtype)))
+            if shape != found.shapes[place]:
                 steps.append((place, partial(_reshaped, found.shapes[place])))
         return steps
 
@@ -226,6 +250,15 @@ class Functions:
             elif slot.per_sample and found.samples is None:
                 steps.append((place, _only_sample))
         return steps
+
+
+def _not_numbers(slot: Slot, value: Any, array: Any) -> str:
+    if hasattr(value, "toarray"):
+        return f"it is sparse. Pass {slot.name}.toarray()"
+    if array.dtype == object and not array.shape:
+        return "it is None" if value is None else f"it is a {type(value).__name__}"
+    mend = ". Pass labels as integers from 0" if slot.labels and not slot.classes else ""
+    return f"its entries are of type {array.dtype}{mend}"
 
 
 def _reshaped(shape: tuple[int, ...], array: Any) -> Any:

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from typing import Any
 
+import numpy as np
 import sympy
 from sympy import Expr
 
@@ -23,17 +25,20 @@ Names = tuple[str, ...]
 PREDICTION_RULES = ("argmax", "threshold", "count", "identity")
 
 
-def interface_of(system: System, wrt: Sequence[Tensor]) -> Interface:
+def interface_of(system: System, wrt: Sequence[Tensor], reads_classes: bool = True) -> Interface:
     """The interface of a model's functions, with gradients by `wrt`."""
     spec, upstream = system.spec, system.upstream
     named = [system.tensor(name) for name in system.definitions]
     labels = _labels(system)
+    classes = _classes(spec.classes) if reads_classes else ()
     slots = {}
     for tensor in (*system.params, *system.inputs, *named, OBJECTIVE, *filter(None, [upstream])):
         indexes = tuple(map(size_of, system.scope.index_inputs.get(tensor, ())))
         shape = tuple(map(size_of, tensor.shape))
         name = "upstream" if tensor == upstream else tensor.name
-        slots[tensor.name] = Slot(name, shape, tensor.per_sample, labels.get(tensor), indexes)
+        kind = labels.get(tensor)
+        named_by = classes if kind else ()
+        slots[tensor.name] = Slot(name, shape, tensor.per_sample, kind, indexes, named_by)
     takes = _arguments(system, [OBJECTIVE, *wrt])
     gradients = _names(wrt)
     return Interface(
@@ -67,6 +72,14 @@ def _labels(system: System) -> Mapping[Tensor, str]:
             raise ModelError(f"labels: {name} must be an input whose last axis is the classes.")
         labels[tensor] = choose(f"labels: the kind of {name}", kind, LABEL_KINDS)
     return labels
+
+
+def _classes(given: Sequence[Any] | None) -> tuple[Any, ...]:
+    """The classes as `predict` gives them; none if they are the labels 0, 1, ... themselves."""
+    classes = tuple(np.asarray(given or ()).tolist())
+    if len(set(classes)) < len(classes):
+        raise ModelError(f"classes must all differ, got {list(classes)}.")
+    return () if classes == tuple(range(len(classes))) else classes
 
 
 @lru_cache(maxsize=1024)

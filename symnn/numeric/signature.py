@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..equations.errors import ArgumentError, LimitError, ShapeError
+from ..equations.errors import LimitError, ShapeError
 
 Shape = tuple[int, ...]
 LARGEST_SIZE = 1 << 40
@@ -37,6 +37,7 @@ class Slot(NamedTuple):
     per_sample: bool = False
     labels: str | None = None  # the kind of integer labels that may come in its place
     indexes: tuple[Size, ...] = ()  # the sizes of the axes that its integers are positions on
+    classes: tuple[Any, ...] = ()  # what its labels stand for, unless that is themselves
 
 
 class Condition(NamedTuple):
@@ -218,10 +219,11 @@ def _check(sizes: Sizes, conditions: Sequence[Condition]) -> None:
 
 
 def _miscount(slot: Slot, shape: Shape, other: str, count: int | None) -> str:
+    turned = len(shape) == 2 and shape[1] == count
     return (
         f"{slot.name} has shape {shape}, but {other or 'another input'} has {count or 'several'}"
         f" sample(s). Give every input the same first axis of samples: {_text(['N', *slot.shape])}."
-    )
+    ) + f" If its columns are the samples, pass {slot.name}.T." * turned
 
 
 def _mismatch(
@@ -229,15 +231,21 @@ def _mismatch(
 ) -> str:
     values = [sizes.of(size) or size for size in slot.shape]
     wanted = _text(slot.shape) + (f" = {_text(values)}" if values != list(slot.shape) else "")
+    first = next((other for other in slots if other.per_sample), slot)
+    if slot.per_sample and slot is first:
+        wanted += " for one sample, or that after an axis of samples"
+    elif slot.per_sample and count is None:
+        wanted += f", since {first.name} is one sample"
+    elif slot.per_sample:
+        wanted += f" for each of the {count} sample(s) in {first.name}: {_text([count, *values])}"
     note = sizes.note(slot.shape)
     reason = f"{slot.name} has shape {given}, but must have shape {wanted}"
-    reason += " for one sample, or that after an axis of samples" if slot.per_sample else ""
     reason += f" ({note})." if note else "."
     for place, (other, shape) in enumerate(zip(slots, own, strict=True)):
         turned = [*own[:place], shape[::-1], *own[place + 1 :]]
         if len(shape) == 2 and not other.per_sample and _agree(slots, turned):
             return f"{reason} {other.name} looks transposed: pass {other.name}.T."
-    if slot.per_sample and len(given) == 2 and [given[0]] == values:
+    if slot.per_sample and slot is first and len(given) == 2 and [given[0]] == values:
         return f"{reason} If its columns are the samples, pass {slot.name}.T."
     unknown = [name for size in slot.shape for name in _names(size) if name not in sizes.known]
     if unknown and len(given) - bool(count and slot.per_sample) <= len(slot.shape):
@@ -282,27 +290,3 @@ class Arrays:
         """The least and greatest entry; None if they cannot be seen, as under a tracing jit."""
         flat = array.ravel()
         return flat[flat.argmin()], flat[flat.argmax()]
-
-
-def positions(library: Arrays, slot: Slot, count: int, floats: bool, array: Any) -> Any:
-    """An array of labels or indices as integers, which must run from 0 to `count - 1`."""
-    ends = library.extremes(array)
-    if ends is None:  # under jit nothing can be raised: a bad entry becomes -1, and results NaN
-        whole = library.integers(array)
-        return (whole + 1) * ((whole == array) & (whole >= 0) & (whole < count)) - 1
-    if 0 <= ends[0] and ends[1] < count:
-        whole = library.integers(array)
-        if not floats or (whole == array).all():
-            return whole
-    low, high = map(float, ends)
-    what = "indices" if slot.indexes else "labels"
-    if floats and (array != array.round()).any():
-        raise ArgumentError(
-            f"{slot.name} has shape {tuple(array.shape)}, so it must hold integer {what}, but some"
-            f" entries are not whole numbers (they run from {low:g} to {high:g})."
-        )
-    hint = f" They look 1-based: pass {slot.name} - 1." if low >= 1 and high == count else ""
-    raise ArgumentError(
-        f"{slot.name} holds {what} from {low:.0f} to {high:.0f}, which is out of range: they must"
-        f" run from 0 to {count - 1}.{hint}"
-    )

@@ -13,7 +13,7 @@ from typing import Any
 from ..equations.system import System
 from ..equations.templates import environment
 from ..equations.text import statement_text
-from . import batches, functions, products, runtime, signature, windows
+from . import batches, functions, products, runtime, signature, targets, windows
 from .functions import Interface
 from .labels import label_task
 from .numpy_backend import code_for
@@ -21,7 +21,7 @@ from .printing import Code
 from .signature import Formula
 from .task import Task
 
-_COPIED = (runtime, products, windows, batches, signature, functions)
+_COPIED = (runtime, products, windows, batches, signature, targets, functions)
 
 
 def module_source(system: System, interface: Interface, tasks: Callable[[str], Task]) -> str:

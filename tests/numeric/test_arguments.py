@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.io
+import scipy.sparse
 
 import symnn
 from symnn import ArgumentError, LimitError, ModelError, ShapeError
@@ -127,6 +128,11 @@ def test_the_floats_set_the_type(f, params, x, y, expected):
         (lambda f: f.forward({"W": W, "b": B[:2]}, X), ShapeError, "K = 3 from W"),
         (lambda f: f.loss(PARAMS, X, Y[:4]), ShapeError, "x has 5 sample"),
         (lambda f: f.loss(PARAMS, X, Y[0]), ShapeError, "x has 5 sample"),
+        (lambda f: f.loss(PARAMS, X, Y.T), ShapeError, r"x has 5 sample.*pass y\.T"),
+        (lambda f: f.loss(PARAMS, X, X), ShapeError, r"each of the 5 sample.* in x: \(5, 3\)"),
+        (lambda f: f.loss(PARAMS, X[0], Y), ShapeError, "since x is one sample"),
+        (lambda f: f.loss(PARAMS, X, None), ArgumentError, "y must be .* but it is None"),
+        (lambda f: f.forward(PARAMS, scipy.sparse.csr_array(X)), ArgumentError, r"x\.toarray"),
         (lambda f: f.loss(PARAMS, X[:0], Y[:0]), ShapeError, "the batch is empty"),
         (lambda f: f.loss(PARAMS, X, LABELS + 1), ArgumentError, "from 1 to 3.*1-based"),
         (lambda f: f.loss(PARAMS, X, LABELS - 1), ArgumentError, "from -1 to 1.*from 0 to 2"),
