@@ -9,7 +9,6 @@ from collections.abc import Iterable, Sequence
 import sympy
 
 from ...equations.atoms import Tensor
-from ...equations.binders import Binder
 from ...equations.nodes import Delta
 from .analysis import Declined, Sizes, scattered, sharing, sums_samples, within_sample
 from .machine import Machine
@@ -19,7 +18,7 @@ _WORK_PER_THREAD = 400_000  # from about here, one more thread repays its start
 _THREAD_START = 100_000  # what the calling thread spends on each of the others
 _NUMPY_CALL = 15_000  # NumPy's overhead for what one nest does
 _NUMPY_SLOWNESS = 2  # on long arrays, against a kernel with full lanes
-_LONG_CALL = 20_000_000
+_LONG_CALL = 20_000_000  # long enough for BLAS to use every core
 _WIDE_LAYER = 600_000  # weights
 _FOLD = 8  # adding one vector of another thread's totals
 # How much slower a matrix product is with a panel of 1, 2, ... vectors: its tiles load more.
@@ -58,9 +57,7 @@ class Costs:
         shared = _nests([*schedule.prepare, *schedule.finish])
         self.shared_products = sum(self._work(nest) for nest in shared if self._tiled(nest, False))
         for nest in schedule.nests():
-            factors = sympy.Mul.make_args(
-                scattered(nest.lead)[1] if isinstance(nest.lead, Binder) else 1
-            )
+            factors = sympy.Mul.make_args(scattered(nest.lead)[1]) if nest.reduces else ()
             if any(isinstance(f, Delta) for f in factors) and self._work(nest) > _NUMPY_CALL:
                 raise Declined("most terms of a sum would be 0")
 
@@ -70,7 +67,7 @@ class Costs:
         return entries * max(sum(map(self.sizes.work, nest.equations.values())), 1)
 
     def _tiled(self, nest: Nest, stepped: bool) -> int:
-        if not isinstance(nest.lead, Binder):
+        if not nest.reduces:
             return 0
         indices = within_sample(nest.first.indices)[stepped:]
         return len(sharing(self.sizes, indices, nest.lead.body))
@@ -79,29 +76,27 @@ class Costs:
         """How many vectors wide a panel should be, and how many threads should share the batch."""
         vectors = math.ceil(samples / self.width)
         work, overhead = vectors * self.work, self.numpy_overhead
+        plain, thin, square = self.shares
         # With a few samples, BLAS is no better off than we are on a product with weights.
-        exposed = 1 if samples == 1 else self.shares[0] + self.shares[2]
+        exposed = 1 if samples == 1 else plain + square
         if work * exposed * (1 - _NUMPY_SLOWNESS * samples / self.width) > overhead:
             raise Declined("so few samples of this size leave most lanes empty")
         if self.work < 2.2 * self.moved and vectors * self.moved > overhead:
             raise Declined("there is less to compute than to transpose")
         if self.shared_products > work / 4 + overhead:
             raise Declined("products of parameters are most of the work")
-        if self.largest >= _WIDE_LAYER and samples >= 256 and not self.machine.avx512:
+        wide = self.largest >= _WIDE_LAYER
+        if wide and samples >= 256 and not self.machine.avx512:
             raise Declined("BLAS is faster for products this large")
         each_thread = _THREAD_START + _FOLD * self.totals / self.width
         limits = (cores, vectors, work // _WORK_PER_THREAD, math.isqrt(int(work / each_thread)))
         threads = max(1, min(limits))
         long = work > _LONG_CALL and self.largest > _WIDE_LAYER / 10
-        if (self.largest >= _WIDE_LAYER and 2 * threads <= cores) or (
-            long and 3 * threads <= cores
-        ):
+        if (wide and 2 * threads <= cores) or (long and 3 * threads <= cores):
             raise Declined("BLAS can keep more cores busy")
 
         def time(panel: int) -> float:
-            slower = (
-                self.shares[1] * _NARROW_PANEL[panel - 1] + self.shares[2] * _WIDE_PANEL * panel
-            )
+            slower = thin * _NARROW_PANEL[panel - 1] + square * _WIDE_PANEL * panel
             return math.ceil(vectors / panel / threads) * panel * (1 + slower)
 
         panel = min(range(self.machine.most_vectors, 0, -1), key=time)

@@ -45,9 +45,8 @@ class Driver:
         self.arrays: dict[int, Value] = {}  # each argument's entries, or those of its block
         self.areas: dict[str, Value] = {}
         thread = self.given["thread"]
-        self.areas["scratch"] = code.at(
-            self.memory, code.intrinsic("smax", thread, 0) * self.length
-        )
+        own = code.intrinsic("smax", thread, 0)  # finishing uses the first thread's memory
+        self.areas["scratch"] = code.at(self.memory, own * self.length)
         self._fetch((t for t in self.spare if not t.per_sample), code.constant(0))
         with code.when(thread.differs(FINISH)):
             self._stages(schedule.prepare)
@@ -129,10 +128,9 @@ class Driver:
                         self._call(partial(write_nest, nest=nest, stepped=True))
             else:
                 self._call(partial(write_nest, nest=stage.nests[0], stepped=False))
-            for tensor in (
-                t for nest in stage.nests for t in nest.stored if t in self.storage.rows
-            ):
-                self._call(partial(copies.panel_to_rows, tensor=tensor))
+            for tensor in (tensor for nest in stage.nests for tensor in nest.stored):
+                if tensor in self.storage.rows:
+                    self._call(partial(copies.panel_to_rows, tensor=tensor))
 
     def _call(self, write: Callable[[Routine], None]) -> None:
         routine = Routine(self.module, self.storage)

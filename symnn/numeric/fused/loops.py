@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import sympy
 
 from ...equations.atoms import Index
-from ...equations.binders import Binder, Max, free_indices, substitute
+from ...equations.binders import Max, free_indices, substitute
 from ...equations.nodes import ZERO, Access, Inside, entry
 from ...equations.program import time_index
 from . import prefetching
@@ -63,7 +63,7 @@ def _reduced(
 def _entries(routine: Routine, nest: Nest, fixed: Point) -> None:
     """Computes each entry of each equation, and stores those that are read later."""
     indices = [index for index in within_sample(nest.first.indices) if index not in fixed]
-    reduces = isinstance(nest.lead, Binder)
+    reduces = nest.reduces
     term = nest.lead.body if reduces else ZERO
     fetch = prefetching.next_panel(routine, nest) if reduces and not fixed else None
     for tile in register_tiles(routine, indices, term, _vectors(routine, nest), fixed):

@@ -31,6 +31,11 @@ class Nest:
         """The first body. Only it can be a binder."""
         return self.equations[self.first]
 
+    @property
+    def reduces(self) -> bool:
+        """Whether the first body is a sum or a maximum."""
+        return isinstance(self.lead, Binder)
+
     def reads(self) -> list[Tensor]:
         """The tensors that are read from memory."""
         found = (access for body in self.equations.values() for access in accesses(body))
@@ -41,7 +46,7 @@ class Nest:
         """Whether this equation can join. A sum's tile has registers for light work only."""
         if tensor.axes != self.first.axes or isinstance(body, Binder) or scattered(self.lead)[0]:
             return False
-        if isinstance(self.lead, Binder) and tensor.shape and not is_light(body):
+        if self.reduces and tensor.shape and not is_light(body):
             return False
         inner = [access for access in accesses(body) if access.tensor in self.equations]
         return all(access == entry(access.tensor) for access in inner)
