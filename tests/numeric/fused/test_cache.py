@@ -41,10 +41,10 @@ def run_script(script, **variables):
     return subprocess.run(command, env=environment, capture_output=True, text=True)
 
 
-def test_a_second_process_does_not_compile(compiles, tmp_path):
+def test_a_second_process_does_not_compile(compiles):
     assert compiles()
     script = "from symnn.numeric.fused import native; del native._compile" + SCRIPT
-    done = run_script(script, NUMBA_CACHE_DIR=str(tmp_path), PYTHONHASHSEED="1")
+    done = run_script(script, PYTHONHASHSEED="1")
     assert done.returncode == 0, done.stderr
 
 
@@ -87,6 +87,6 @@ def test_without_numba_the_error_names_the_extra():
     assert "MissingDependencyError" in done.stderr and "symnn[numba]" in done.stderr
 
 
-def test_numba_s_switch_for_debugging_changes_nothing(tmp_path):
-    done = run_script(SCRIPT, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_DISABLE_JIT="1")
+def test_numba_s_switch_for_debugging_changes_nothing():
+    done = run_script(SCRIPT, NUMBA_DISABLE_JIT="1")
     assert done.returncode == 0, done.stderr
