@@ -36,11 +36,13 @@ def in_blocks(
     each = -(-count // (rows * lanes))
     blocks = min(each * lanes, count)
     joined: dict[int, Any] = {}
+    buffer_size = np.getbufsize()
 
     def work(lane: int) -> list[Any]:
         """Each lane has its own blocks, so the sums come out the same on every run."""
         sums: list[Any] = []
         with np.errstate(all="ignore"):
+            np.setbufsize(buffer_size)
             for block in range(lane, blocks, lanes):
                 start, stop = count * block // blocks, count * (block + 1) // blocks
                 results = part(stop - start, *fixed, *[a[start:stop] for a in arrays])

@@ -168,4 +168,4 @@ def is_entrywise(op: str) -> bool:
     """Whether `op` works entry by entry, and takes `out=`."""
     operation = getattr(np, op, None)
     ufunc = isinstance(operation, np.ufunc) and operation.signature is None
-    return ufunc or op in ("at_least", "at_most", "is_positive", "erf", "erfc")
+    return ufunc or op in ("at_least", "at_most", "is_positive", "clip", "erf", "erfc")

@@ -20,6 +20,7 @@ from .binders import lower_binder, of_matrices, operand
 from .graph import FLOAT_TYPE, Function, Node, boundary, owners, upstream
 from .pieces import cut, guards
 from .reads import read
+from .saturation import saturated
 from .sums import lower_sum
 from .task import Task
 from .terms import COMPARING, Term, Terms, sizes_of
@@ -202,6 +203,8 @@ class Lowerer:
     def _where(self, expr: Where) -> Term:
         if padded := self._padded(expr):
             return padded
+        if (clipped := saturated(expr, plain_number)) is not None:
+            return self.lower(clipped)
         if found := cut(expr, self.time):
             pieces = [(self.lower(piece), part) for piece, part in found.pieces]
             return self.terms.join(pieces, found.along)

@@ -12,7 +12,7 @@ from .graph import FLOAT_TYPE, Node
 from .lowering import lower
 from .printing import Code
 from .task import Kernel, Specialiser, Task
-from .tuning import tuned
+from .tuning import buffer_size, tuned
 
 HELPERS = {
     name: helper
@@ -20,6 +20,10 @@ HELPERS = {
     for name, helper in vars(module).items()
     if getattr(helper, "__module__", None) == module.__name__ and not name.startswith("_")
 }
+
+# Once glibc has freed a block this large, it keeps smaller ones. Otherwise each call's arrays go
+# back to the system, and faulting their pages in again can take as long as the arithmetic.
+np.empty(1 << 24, np.uint8)
 
 
 def code_for(task: Task) -> Code:
@@ -43,7 +47,15 @@ def build(task: Task) -> Specialiser:
 
     def specialise(sizes: Mapping[str, int], dtype: Any) -> Kernel:
         kernel = partial(quiet, *code.bound(sizes, dtype))
+        if size := buffer_size(code.function, sizes):
+            kernel = partial(_with_buffers, size, kernel)
         vars(kernel)["casts_inputs"] = True
         return kernel
 
     return specialise
+
+
+@np.errstate()  # puts the size back
+def _with_buffers(size: int, kernel: Kernel, *arrays: Any) -> Any:
+    np.setbufsize(size)
+    return kernel(*arrays)

@@ -76,10 +76,12 @@ def run_lanes(work: Callable[[int], Result], count: int) -> list[Result]:
     """`[work(0), ..., work(count - 1)]`, done at the same time."""
     others = [_shared.pool.submit(work, lane) for lane in range(1, count)]
     try:
-        first = work(0)
+        results = [work(0)]
+        # A lane that has not started is done here, so that a busy pool cannot stall its callers.
+        done = {lane: work(lane) for lane, other in enumerate(others, 1) if other.cancel()}
     finally:
-        wait(others)
-    return [first, *(other.result() for other in others)]
+        wait([other for other in others if not other.cancel()])
+    return results + [done[k] if k in done else other.result() for k, other in enumerate(others, 1)]
 
 
 def share_out(work: Callable[[int], Result], count: int) -> list[Result]:

@@ -4,15 +4,21 @@ NumPy is quick along long contiguous axes and very slow on operands in different
 every (samples, units) array gets the one order that `runtime.is_narrow` picks for its shape.
 """
 
+import math
 from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from ..equations.atoms import BATCH
+from ..equations.atoms import BATCH, Shape
+from ..equations.sizes import evaluate_size
 from .graph import Function, Node, is_entrywise, leaves
+from .runtime import MANY, is_narrow
+from .terms import usual_size
 
 _EXTREMES = ("maximum", "minimum")
 _ORDER_MATTERS = frozenset(("where", "cast", "inner", "largest", "finite_largest"))
 _IN_LAYOUT = frozenset(("product", "across", "where", "cast", "laid_out"))
+_LONG_ROW = 512
 
 
 def tuned(function: Function, in_loop: bool = False) -> Function:
@@ -64,6 +70,29 @@ def _shared_windows(function: Function) -> dict[int, tuple[int, ...]]:
             if any(len(walk) > 2 for walk in array.args[2]):
                 found[array.order] = tuple(k for k, c in enumerate(word) if c not in result)
     return found
+
+
+def buffer_size(function: Function, sizes: Mapping[str, int]) -> int | None:
+    """A length for NumPy's buffers, if a shorter one than its own would be quicker.
+
+    To broadcast along rows that are shorter than its buffers, NumPy copies several into one. That
+    pays only for short rows.
+    """
+    gain = 0
+    for symbolic, count in Counter(_broadcasts(function)).items():
+        shape = [int(usual_size(evaluate_size(size, sizes))) for size in symbolic]
+        turned = len(shape) == 2 and symbolic[0] == BATCH and is_narrow(*shape)
+        gain += count * math.prod(shape) * (1 if shape[0 if turned else -1] >= _LONG_ROW else -1)
+    return _LONG_ROW if gain > 8 * MANY else None
+
+
+def _broadcasts(function: Function) -> Iterator[Shape]:
+    for node in function.steps:
+        if node.args and isinstance(node.args[0], Function):
+            yield from _broadcasts(node.args[0])
+        elif node.op == "across" or is_entrywise(node.op):
+            if any(source.shape not in ((), node.shape) for source in node.inputs):
+                yield node.shape
 
 
 def _is_table(node: Node) -> bool:

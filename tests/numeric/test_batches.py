@@ -117,3 +117,10 @@ def test_equations_can_be_evaluated_once(model):
     (p,) = evaluate(model.system.program, given, [model.system.output], sizes)
     np.testing.assert_allclose(p, reference(params, x, y)[0])
     np.testing.assert_array_equal(given[model.system.tensor("y")], np.eye(4)[y])
+
+
+def test_numpy_s_settings_are_left_as_they_were():
+    f, x = symnn.Model("y = x - mean(x)", {"x": "D"}).compile(), RNG.normal(size=(600, 600))
+    before = np.getbufsize(), np.geterr()
+    np.testing.assert_allclose(f.forward({}, x), x - x.mean(1, keepdims=True), atol=1e-14)
+    assert (np.getbufsize(), np.geterr()) == before

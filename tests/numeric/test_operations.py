@@ -153,3 +153,41 @@ def test_slopes_at_kinks_and_at_nan(name, slopes, length):
     np.testing.assert_array_equal(f.grad({"x": x}, upstream=np.ones(length))["x"], expected)
     x[0] = expected[0] = np.nan
     np.testing.assert_array_equal(f.grad({"x": x}, upstream=np.ones(length))["x"], expected)
+
+
+@pytest.mark.parametrize(
+    ("choice", "value", "slope"),
+    [
+        (
+            "where(abs(u - v) <= 2, (v - u)**2 / 2, 2 * abs(u - v) - 2)",
+            lambda r: np.where(abs(r) <= 2, r**2 / 2, 2 * abs(r) - 2),
+            lambda r: np.clip(r, -2, 2),
+        ),
+        (
+            "where(abs(u - v) > 2, 4, (u - v)**2)",
+            lambda r: np.minimum(r**2, 4),
+            lambda r: np.where(abs(r) > 2, 0, 2 * r),
+        ),
+        (
+            "where(abs(u - v) < 2, (u - v)**3, 8 * sign(u - v))",
+            lambda r: np.clip(r, -2, 2) ** 3,
+            lambda r: np.where(abs(r) < 2, 3 * r**2, 0),
+        ),
+        (  # it jumps at the edge
+            "where(abs(u - v) < 2, (u - v)**2, abs(u - v))",
+            lambda r: np.where(abs(r) < 2, r**2, abs(r)),
+            lambda r: np.where(abs(r) < 2, 2 * r, np.sign(r)),
+        ),
+        (  # and this one on the left only
+            "where(abs(u - v) < 2, u - v, abs(u - v))",
+            lambda r: np.where(abs(r) < 2, r, abs(r)),
+            lambda r: np.where(abs(r) < 2, 1, np.sign(r)),
+        ),
+    ],
+)
+def test_functions_that_change_at_a_magnitude(choice, value, slope):
+    r = np.array([-np.inf, -5, -2, -1.5, 0, 1e-9, 0.5, 2, 2.5, 1e100])
+    f, params = compiled(f"y = {choice}", u="D", v="D"), {"u": r, "v": np.zeros(len(r))}
+    np.testing.assert_allclose(f.forward(params), value(r), 1e-15)
+    gradients = f.grad(params, upstream=np.ones(len(r)))
+    np.testing.assert_allclose([gradients["u"], -gradients["v"]], [slope(r)] * 2, 1e-15)
