@@ -2,19 +2,18 @@
 
 import itertools
 from collections.abc import Container
-from functools import lru_cache
 
 import sympy
 from sympy import Expr
 
-from ..equations.atoms import Constant, Index, Tensor, fresh_index
+from ..equations.atoms import Index, Tensor, fresh_index
 from ..equations.binders import Binder, Det, Sum, substitute
 from ..equations.errors import ModelError
 from ..equations.functions import absolute, log, monomial_factor
 from ..equations.nodes import ZERO, Access, Apply, Compare, Delta, Inside, Where
 from ..equations.program import Block, Program, blocks, readers, time_index
 from ..equations.sizes import affine, extremes
-from ..equations.traversal import subexpressions, tensors, transform
+from ..equations.traversal import instantiate, subexpressions, tensors, transform
 from ..equations.values import is_condition
 from .binders import lower_binder, of_matrices, operand
 from .graph import FLOAT_TYPE, Function, Node, boundary, owners, upstream
@@ -23,7 +22,7 @@ from .reads import read
 from .saturation import saturated
 from .sums import lower_sum
 from .task import Task
-from .terms import COMPARING, Term, Terms, sizes_of
+from .terms import COMPARING, Term, Terms, plain_number, sizes_of
 
 _NUMPY_NAMES = {"max": "maximum", "min": "minimum"}
 
@@ -36,15 +35,16 @@ def lower(task: Task) -> Function:
         node = Node("argument", (), tensor.axes, kind, tensor.name)
         lowerer.arrays[tensor] = Term(node, tensor.indices)
     parameters = tuple(lowerer.arrays[tensor].node for tensor in task.arguments)
-    reading = readers(task.program)
+    program = _sums_merged(task)
+    reading = readers(program)
     loops = itertools.count(1)
-    for block in _in_order(task.program, reading):
+    for block in _in_order(program, reading):
         if block.step:
             members = set(block.tensors)
             kept = [t for t in block.tensors if t in task.results or set(reading[t]) - members]
-            Recurrence(lowerer, task.program, block).run(kept, f"{task.name}_step{next(loops)}")
+            Recurrence(lowerer, program, block).run(kept, f"{task.name}_step{next(loops)}")
         else:
-            lowerer.define(block.tensors[0], task.program[block.tensors[0]])
+            lowerer.define(block.tensors[0], program[block.tensors[0]])
     results: list[Node] = []
     taken = set(parameters)
     for tensor in task.results:
@@ -71,24 +71,17 @@ def _in_order(program: Program, read: Container[Tensor]) -> list[Block]:
     return sorted(ordered, key=turn)
 
 
-@lru_cache(maxsize=1 << 14)
-def plain_number(expr: Expr) -> Expr | None:
-    """`expr` without named constants, if Python can compute it from the sizes and cannot fail."""
-    if isinstance(expr, Constant):
-        return expr.value
-    if expr.is_Symbol or expr.is_Number or expr.is_NumberSymbol or isinstance(expr, sympy.floor):
-        return expr
-    if not (expr.is_Add or expr.is_Mul or expr.is_Pow):
-        return None
-    parts = [part for part in map(plain_number, expr.args) if part is not None]
-    if len(parts) < len(expr.args):
-        return None
-    if expr.is_Pow:
-        base, exponent = parts
-        natural = exponent.is_Integer and exponent.is_positive
-        if not (exponent.is_Rational and (natural or base.is_positive)):
-            return None
-    return expr.func(*parts)
+def _sums_merged(task: Task) -> Program:
+    """A sum for each sample, which only their total reads, becomes part of that one sum."""
+    program, reading = dict(task.program), readers(task.program)
+    for result in task.results:
+        if not result.axes and isinstance(total := program.get(result), Sum):
+            term, bound = total.open()
+            source = term.tensor if isinstance(term, Access) else result
+            if source in program and source not in task.results and reading[source] == [result]:
+                if isinstance(program[source].as_coeff_Mul()[1], Sum):
+                    program[result] = Sum.over(instantiate(program.pop(source), term), bound)
+    return program
 
 
 def _positive_choice(node: Expr) -> Expr:
@@ -203,7 +196,7 @@ class Lowerer:
     def _where(self, expr: Where) -> Term:
         if padded := self._padded(expr):
             return padded
-        if (clipped := saturated(expr, plain_number)) is not None:
+        if (clipped := saturated(expr)) is not None:
             return self.lower(clipped)
         if found := cut(expr, self.time):
             pieces = [(self.lower(piece), part) for piece, part in found.pieces]

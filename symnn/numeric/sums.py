@@ -15,6 +15,7 @@ from ..equations.traversal import operands
 from .contraction import contracted
 from .pieces import cut, guards
 from .reads import read, walk
+from .saturation import saturated
 from .terms import Term, joint_indices, sizes_of
 
 if TYPE_CHECKING:
@@ -54,6 +55,8 @@ def _sum_of_product(lowerer: "Lowerer", factors: list[Expr], bound: Indices) -> 
         if factor.is_Add and _is_better_split(factor, bound, alone=len(factors) == 1):
             rest = without(factor)
             return terms.sum([lower_sum(lowerer, rest * part, bound) for part in factor.args])
+    if len(factors) == 1 and isinstance(factors[0], Where) and (clipped := saturated(factors[0])):
+        return terms.sum([lower_sum(lowerer, part, bound) for part in sympy.Add.make_args(clipped)])
     if found := cut(sympy.Mul(*factors), lowerer.time):
         if found.along not in bound:
             joined = [(lower_sum(lowerer, piece, bound), part) for piece, part in found.pieces]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import sympy
 from sympy import Expr
 
-from ..equations.atoms import BATCH, Index
+from ..equations.atoms import BATCH, Constant, Index
 from .graph import FLOAT_TYPE, SAMPLE_COUNT, Graph, Node, Span
 
 COMPARING = {"<": "less", "<=": "less_equal", "==": "equal", "!=": "not_equal"}
@@ -35,6 +35,26 @@ def usual_size(size: Expr) -> float:
     """A guess at a size, for choices that are made before it is known."""
     guesses = {s: _USUAL_BATCH if s == BATCH else _USUAL_SIZE for s in size.free_symbols}
     return max(2.0 if guesses else 1.0, float(size.xreplace(guesses)))
+
+
+@lru_cache(maxsize=1 << 14)
+def plain_number(expr: Expr) -> Expr | None:
+    """`expr` without named constants, if Python can compute it from the sizes and cannot fail."""
+    if isinstance(expr, Constant):
+        return expr.value
+    if expr.is_Symbol or expr.is_Number or expr.is_NumberSymbol or isinstance(expr, sympy.floor):
+        return expr
+    if not (expr.is_Add or expr.is_Mul or expr.is_Pow):
+        return None
+    parts = [part for part in map(plain_number, expr.args) if part is not None]
+    if len(parts) < len(expr.args):
+        return None
+    if expr.is_Pow:
+        base, exponent = parts
+        natural = exponent.is_Integer and exponent.is_positive
+        if not (exponent.is_Rational and (natural or base.is_positive)):
+            return None
+    return expr.func(*parts)
 
 
 def joint_indices(terms: Iterable[Term]) -> tuple[Index, ...]:
