@@ -74,6 +74,16 @@ MODELS = {
         "E = sum(concat(d, c)**3) + x[0] * x[-1]",
         {"inputs": {"x": "5"}, "params": {"w": "2"}, "loss": "E"},
     ),
+    "differences of pooled strides": (
+        "z[t] = sum(k[j] * x[2*t + 3*j], j); m[t] = max(z[2*t + a], a < 2); d[t] = m[t + 1] - m[t]\n"
+        "E = sum(d**2)",
+        {"inputs": {"x": "14"}, "params": {"k": "2"}, "loss": "E"},
+    ),
+    "Gaussian process": (
+        "K[i, j] = exp(-sum(((X[i, d] - X[j, d]) * w[d])**2, d)); C = K + exp(s) * eye(M)\n"
+        "E = y @ inv(C) @ y / 2 + log(det(C)) / 2",
+        {"inputs": {"X": "M D", "y": "M"}, "params": {"w": "D", "s": ""}, "loss": "E"},
+    ),
     "embedding": (
         "h[t, d] = tanh(W[token[t], d])",
         {"inputs": {"token": "T"}, "params": {"W": "V D"}},

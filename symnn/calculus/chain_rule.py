@@ -41,7 +41,7 @@ def chain_rule(program: Program, sweep: Sweep, folds: Folds, tensor: Tensor) -> 
         weight = sweep.weight(reader, source.subscripts)
         local = tidy(differential(instantiate(program[reader], source), change))
         abstract.append(Sum.over(weight * Partial(source, entry(tensor)), over))
-        worked.append(Sum.over(weight * collect(folds.named(local)), over))
+        worked.append(Sum.over(weight * collect(folds.named(sweep.reword(local))), over))
     yield Move("chain rule", sympy.Add(*abstract), reading)
     yield Move("local derivative", sympy.Add(*worked), reading)
 

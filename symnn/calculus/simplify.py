@@ -63,16 +63,19 @@ class Simplifier:
         self.bodies[tensor] = body
 
     def _written_out(self, body: Expr) -> list[Move]:
-        after = tidy(write_out_primes(body, is_short))
-        if after == body:
+        written = write_out_primes(body, is_short)
+        if written == body:
             return []
+        after = tidy(written)
         return [Move("function derivative", after), *self.rewriter.shortened(after)]
 
     def _substitution(self, tensor: Tensor, body: Expr) -> list[Move]:
         """Puts in an earlier gradient, if that leaves less to read in all."""
         for source in tensors(body) if cost(body) <= 3 * _LINE else ():
             known = self.bodies.get(source)
-            if known is None or source in tensors(known):
+            # In a recurrence, putting one gradient in may bring another back without end.
+            times = sum(move.tensors == (source,) for move in self.moves[tensor])
+            if known is None or source in tensors(known) or times > 1:
                 continue
             sole = self.readers[source] == {tensor} and tensor not in self.of_parameters
             if not (sole or cost(known) <= 1 or denominators(known) or known.has(Delta)):

@@ -211,6 +211,10 @@ class Lowerer:
             raise UnknownNameError(f"{name} is a function: write {name}(...).")
         known = [*scope.tensors, *scope.sizes, *scope.constants, *self.local]
         mend = suggestion(name, known) or " Declare it in inputs, params or constants."
+        if scope.objective is not None:
+            mend = suggestion(name, known) or " Define it on an earlier line."
+        if name in ("N", "m") and scope.inputs:
+            mend += " The number of samples is batch_size()."
         raise UnknownNameError(f"unknown name {name!r}.{mend}")
 
     def _is_subscript(self, expr: Expr) -> bool:

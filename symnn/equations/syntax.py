@@ -4,7 +4,7 @@ Both readers (text and LaTeX) make these trees and both printers take them. Node
 content, so their place in the source does not count.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
 from typing import Any
@@ -150,3 +150,23 @@ def map_children(node: Node, change: Callable[[Node], Node]) -> Node:
         for name, value in _parts(node)
     }
     return replace(node, **changed)
+
+
+def substituted(node: Node, new: Mapping[Node, Node]) -> Node:
+    """`node` with each part that is a key of `new` replaced."""
+    if node in new:
+        return new[node]
+    return map_children(node, lambda child: substituted(child, new))
+
+
+def names_in(*nodes: Node) -> list[str]:
+    """The names in `nodes`, in order, each once."""
+    parts = (part for node in nodes for part in walk(node))
+    return list(dict.fromkeys(part.id for part in parts if isinstance(part, Name)))
+
+
+def core(node: Node) -> Node:
+    """`node` without its outer subscripts and transposes."""
+    while isinstance(node, Subscript | Transpose):
+        node = node.base if isinstance(node, Subscript) else node.operand
+    return node
