@@ -19,7 +19,8 @@ from .timing import interleaved, print_table
 
 PARTS = ("eight", "random", "layers", "products", "start", "memory")
 WORK = ("Forward", "Loss and gradients")
-PAUSE = 0.04  # seconds for one library's threads to stop spinning before the next one's turn
+# Seconds between turns. OpenBLAS's idle threads spin for about 0.1 s, and would take a core.
+PAUSE = 0.13
 # In float32, a unit within rounding of a ReLU's kink may fall on either side of it.
 TOLERANCES = {"float32": 2e-3, "float64": 1e-9}
 

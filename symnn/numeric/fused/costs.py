@@ -14,7 +14,7 @@ from .analysis import Declined, Sizes, scattered, sharing, sums_samples, within_
 from .machine import Machine
 from .schedule import Nest, Schedule, Stage
 
-_WORK_PER_THREAD = 400_000  # from about here, one more thread repays its start
+_WORK_PER_THREAD = 600_000  # from about here, one more thread repays its start
 _THREAD_START = 100_000  # what the calling thread spends on each of the others
 _NUMPY_CALL = 15_000  # NumPy's overhead for what one nest does
 _NUMPY_SLOWNESS = 2  # on long arrays, against a kernel with full lanes
