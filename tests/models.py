@@ -75,8 +75,8 @@ MODELS = {
         {"inputs": {"x": "5"}, "params": {"w": "2"}, "loss": "E"},
     ),
     "differences of pooled strides": (
-        "z[t] = sum(k[j] * x[2*t + 3*j], j); m[t] = max(z[2*t + a], a < 2); d[t] = m[t + 1] - m[t]\n"
-        "E = sum(d**2)",
+        "z[t] = sum(k[j] * x[2*t + 3*j], j); m[t] = max(z[2*t + a], a < 2)\n"
+        "d[t] = m[t + 1] - m[t]; E = sum(d**2)",
         {"inputs": {"x": "14"}, "params": {"k": "2"}, "loss": "E"},
     ),
     "Gaussian process": (
