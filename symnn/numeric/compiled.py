@@ -46,12 +46,6 @@ class Compiled(Functions):
         """What each function takes and gives."""
         return self._interface
 
-    @property
-    def inputs(self) -> tuple[str, ...]:
-        """The names of the inputs that `loss` and `grad` take, in order."""
-        takes = self._interface.functions["loss"].inputs
-        return tuple(name for name in takes if name != self._interface.upstream)
-
     @cached_property
     def source(self) -> str:
         """A module with the same functions, which needs only NumPy (and SciPy for erf)."""

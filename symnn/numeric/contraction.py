@@ -1,48 +1,36 @@
 """Sums of products of arrays, as matrix products in a cheap order."""
 
-import itertools
-import math
 import string
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 from ..equations.atoms import BATCH, Index
-from .terms import Term, Terms, sizes_of, usual_size
+from .ordering import Product
+from .terms import Term, Terms
 
 _OWN_AXES = range(1, 100)  # the numbers of an equation's own indices
 
 
-def contracted(terms: Terms, factors: Sequence[Term], summed: Collection[Index]) -> Term:
+def contracted(terms: Terms, factors: Sequence[Term], summed: Sequence[Index]) -> Term:
     """The product of `factors`, summed over `summed`."""
     present = {index for factor in factors for index in factor.indices}
     scales = [terms.number(index.size) for index in summed if index not in present]
     pending = list(factors)
 
-    def finished(group: Sequence[int]) -> list[Index]:
-        """The summed indices that only these factors have."""
-        others = {i for k, term in enumerate(pending) if k not in group for i in term.indices}
-        own = dict.fromkeys(index for k in group for index in pending[k].indices)
-        return [index for index in own if index in summed and index not in others]
-
-    def cost(pair: tuple[int, int]) -> tuple[float, float]:
-        touched = {index for k in pair for index in pending[k].indices}
-        return _entries(touched), _entries(touched.difference(finished(pair)))
+    def remaining() -> Product:
+        return Product(tuple(frozenset(term.indices) for term in pending), tuple(summed))
 
     for place, term in enumerate(pending):
-        pending[place] = terms.reduce("total", term, finished([place]))
+        pending[place] = terms.reduce("total", term, remaining().finished([place]))
     while True:
         scales += [term for term in pending if not any(i in summed for i in term.indices)]
         pending = [term for term in pending if any(i in summed for i in term.indices)]
         if not pending:
             return terms.product(scales)
-        pairs = itertools.combinations(range(len(pending)), 2)
-        linked = (p for p in pairs if set(pending[p[0]].indices) & set(pending[p[1]].indices))
-        first, second = min(linked, key=cost)
-        over = finished([first, second])
-        pending[first] = _pair(terms, pending[first], pending.pop(second), over)
-
-
-def _entries(indices: Iterable[Index]) -> float:
-    return math.prod(map(usual_size, sizes_of(indices)))
+        product = remaining()
+        first, second = pair = product.first(terms.length)
+        if len(pending) > 2:
+            terms.choices.append((product, pair))
+        pending[first] = _pair(terms, pending[first], pending.pop(second), product.finished(pair))
 
 
 def _place(index: Index) -> int:
@@ -52,7 +40,7 @@ def _place(index: Index) -> int:
     return index.number if index.number in _OWN_AXES else _OWN_AXES.stop
 
 
-def _pair(terms: Terms, left: Term, right: Term, over: Sequence[Index]) -> Term:
+def _pair(terms: Terms, left: Term, right: Term, over: Collection[Index]) -> Term:
     if not over:
         return terms.product([left, right])
 

@@ -27,9 +27,9 @@ from .terms import COMPARING, Term, Terms, plain_number, sizes_of
 _NUMPY_NAMES = {"max": "maximum", "min": "minimum"}
 
 
-def lower(task: Task) -> Function:
+def lower(task: Task, terms: Terms | None = None) -> Function:
     """The array program that computes a task's results from its arguments."""
-    lowerer = Lowerer(Terms())
+    lowerer = Lowerer(terms or Terms())
     for tensor in task.arguments:
         kind = "i" if tensor in task.integers else "f"
         node = Node("argument", (), tensor.axes, kind, tensor.name)

@@ -1,7 +1,7 @@
 """The NumPy back end: the array program, tuned, as code that `lambdify` makes."""
 
 from collections.abc import Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,10 @@ from ..equations.atoms import BATCH
 from . import batches, blocking, products, runtime, windows
 from .graph import FLOAT_TYPE, Node
 from .lowering import lower
+from .ordering import are_cheap, lengths
 from .printing import Code
 from .task import Kernel, Specialiser, Task
+from .terms import Terms
 from .tuning import buffer_size, tuned
 
 HELPERS = {
@@ -26,10 +28,10 @@ HELPERS = {
 np.empty(1 << 24, np.uint8)
 
 
-def code_for(task: Task) -> Code:
+def code_for(task: Task, terms: Terms | None = None) -> Code:
     """The code of one function."""
-    function = tuned(blocking.in_blocks(lower(task).rewritten(lambda node: node, _cast_if_input)))
-    return Code(function, {"np": np, **HELPERS}, in_place=True)
+    function = lower(task, terms).rewritten(lambda node: node, _cast_if_input)
+    return Code(tuned(blocking.in_blocks(function)), {"np": np, **HELPERS}, in_place=True)
 
 
 def _cast_if_input(node: Node) -> Node:
@@ -40,14 +42,21 @@ def _cast_if_input(node: Node) -> Node:
 
 
 def build(task: Task) -> Specialiser:
-    """The same code serves all sizes and types."""
-    code = code_for(task)
-    # Stable forms overflow and underflow harmlessly, and a choice computes both its branches.
-    quiet = np.errstate(all="ignore")(code.run)
+    """The same code serves all sizes and types, unless they make another order of products pay."""
+    terms = Terms()
+    usual, choices = code_for(task, terms), terms.choices
+
+    @cache
+    def reordered(*sizes: tuple[str, int]) -> Code:
+        return code_for(task, Terms(lengths(dict(sizes))))
 
     def specialise(sizes: Mapping[str, int], dtype: Any) -> Kernel:
-        kernel = partial(quiet, *code.bound(sizes, dtype))
-        if size := buffer_size(code.function, sizes):
+        code, length = usual, lengths(sizes)
+        if not are_cheap(choices, length):
+            code = reordered(*((name, 1 << size.bit_length() - 1) for name, size in sizes.items()))
+        # Stable forms overflow and underflow harmlessly, and a choice computes both its branches.
+        kernel = partial(np.errstate(all="ignore")(code.run), *code.bound(sizes, dtype))
+        if size := buffer_size(code.function, length):
             kernel = partial(_with_buffers, size, kernel)
         vars(kernel)["casts_inputs"] = True
         return kernel

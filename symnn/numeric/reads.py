@@ -11,7 +11,8 @@ from ..equations.atoms import Index, fresh_index
 from ..equations.nodes import ZERO
 from ..equations.sizes import affine, always_inside
 from .graph import Span
-from .terms import Term, joint_indices, sizes_of, usual_size
+from .ordering import usual_size
+from .terms import Term, joint_indices, sizes_of
 
 if TYPE_CHECKING:
     from .lowering import Lowerer

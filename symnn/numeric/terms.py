@@ -9,13 +9,12 @@ from sympy import Expr
 
 from ..equations.atoms import BATCH, Constant, Index
 from .graph import FLOAT_TYPE, SAMPLE_COUNT, Graph, Node, Span
+from .ordering import Length, Pair, Product, usual_size
 
 COMPARING = {"<": "less", "<=": "less_equal", "==": "equal", "!=": "not_equal"}
 _WHOLE = frozenset(("add", "subtract", "multiply", "negative"))
 _LONGEST_PRODUCT = 16  # higher powers are left to pow
 _LARGEST_INTEGER = 2**31
-# With fewer samples than units, A @ B @ x is multiplied from the right: never much the worse way.
-_USUAL_SIZE, _USUAL_BATCH = 100, 32
 
 
 class Term(NamedTuple):
@@ -28,13 +27,6 @@ class Term(NamedTuple):
 def sizes_of(indices: Iterable[Index]) -> tuple[Expr, ...]:
     """The shape that these indices run over."""
     return tuple(index.size for index in indices)
-
-
-@lru_cache(maxsize=1024)
-def usual_size(size: Expr) -> float:
-    """A guess at a size, for choices that are made before it is known."""
-    guesses = {s: _USUAL_BATCH if s == BATCH else _USUAL_SIZE for s in size.free_symbols}
-    return max(2.0 if guesses else 1.0, float(size.xreplace(guesses)))
 
 
 @lru_cache(maxsize=1 << 14)
@@ -66,6 +58,12 @@ def joint_indices(terms: Iterable[Term]) -> tuple[Index, ...]:
 
 class Terms(Graph):
     """Makes the nodes for operations on terms."""
+
+    def __init__(self, length: Length = usual_size) -> None:
+        """Products are ordered for axes of this `length`; `choices` records how."""
+        super().__init__()
+        self.length = length
+        self.choices: list[tuple[Product, Pair]] = []
 
     def term(self, op: str, args: tuple[Any, ...], over: Iterable[Index], kind: str = "f") -> Term:
         """The term `op(*args)`, whose axes are `over`."""

@@ -6,14 +6,13 @@ every (samples, units) array gets the one order that `runtime.is_narrow` picks f
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 
 from ..equations.atoms import BATCH, Shape
-from ..equations.sizes import evaluate_size
 from .graph import Function, Node, is_entrywise, leaves
+from .ordering import Length
 from .runtime import MANY, is_narrow
-from .terms import usual_size
 
 _EXTREMES = ("maximum", "minimum")
 _ORDER_MATTERS = frozenset(("where", "cast", "inner", "largest", "finite_largest"))
@@ -72,7 +71,7 @@ def _shared_windows(function: Function) -> dict[int, tuple[int, ...]]:
     return found
 
 
-def buffer_size(function: Function, sizes: Mapping[str, int]) -> int | None:
+def buffer_size(function: Function, length: Length) -> int | None:
     """A length for NumPy's buffers, if a shorter one than its own would be quicker.
 
     To broadcast along rows that are shorter than its buffers, NumPy copies several into one. That
@@ -80,7 +79,7 @@ def buffer_size(function: Function, sizes: Mapping[str, int]) -> int | None:
     """
     gain = 0
     for symbolic, count in Counter(_broadcasts(function)).items():
-        shape = [int(usual_size(evaluate_size(size, sizes))) for size in symbolic]
+        shape = [int(length(size)) for size in symbolic]
         turned = len(shape) == 2 and symbolic[0] == BATCH and is_narrow(*shape)
         gain += count * math.prod(shape) * (1 if shape[0 if turned else -1] >= _LONG_ROW else -1)
     return _LONG_ROW if gain > 8 * MANY else None

@@ -191,3 +191,24 @@ def test_functions_that_change_at_a_magnitude(choice, value, slope):
     np.testing.assert_allclose(f.forward(params), value(r), 1e-15)
     gradients = f.grad(params, upstream=np.ones(len(r)))
     np.testing.assert_allclose([gradients["u"], -gradients["v"]], [slope(r)] * 2, 1e-15)
+
+
+@pytest.mark.parametrize(
+    ("equation", "shapes"),
+    [
+        ("y = A @ B.T @ C", {"A": "T R", "B": "L R", "C": "L R"}),
+        ("y = A.T @ B @ C.T", {"A": "T R", "B": "T R", "C": "L R"}),
+        ("y = A @ (B.T @ C)", {"A": "T R", "B": "T R", "C": "T R"}),
+        ("y = A.T @ (B @ C.T) @ C", {"A": "T R", "B": "T R", "C": "L R"}),
+    ],
+)
+def test_products_are_ordered_for_the_sizes_of_the_call(equation, shapes):
+    params = {name: RNG.normal(size=(2000, 3)) for name in shapes}
+    f, expected = compiled(equation, **shapes), eval(equation[4:], dict(params))
+    np.testing.assert_allclose(f.forward(params), expected, atol=1e-7)
+    f.grad(params, upstream=expected)
+    tracemalloc.start()
+    f.forward(params), f.grad(params, upstream=expected)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2000**2  # an eighth of one 2000 x 2000 array
