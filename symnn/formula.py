@@ -24,6 +24,7 @@ from .equations.values import Value
 from .notation.explicit import Entries
 from .notation.latex import Printer
 from .notation.matrix_form import FORMS, Writer
+from .notation.symbols import Symbols
 from .notation.to_sympy import General
 
 if TYPE_CHECKING:
@@ -48,7 +49,8 @@ class Formula:
 
     @cached_property
     def _writer(self) -> Writer:
-        return Writer(self._system.scope, self._system.assumptions)
+        system = self._system
+        return Writer(system.scope, system.assumptions, Symbols(system).bases)
 
     def statement(self, form: str = "matrix") -> s.Statement:
         """The syntax tree. A forward equation keeps the form in which it was typed."""

@@ -48,10 +48,15 @@ class Printer:
         given = {f"grad({name})": markup for name, markup in (gradients or {}).items()}
         self.symbols = Symbols(system, {**(symbols or {}), **given}, unicode, self.scope)
         self._sizes: dict[Expr, str] = {}
+        self._named_sizes: dict[Expr, str] = {}
 
     def declare(self, tensor: Tensor) -> None:
         """Makes known the shape of a tensor that is not the model's."""
         self.scope.tensors[tensor.name] = tensor
+
+    def name_size(self, size: Expr, symbol: str) -> None:
+        """Prints `size` as `symbol` from now on, also where a number is added to it."""
+        self._named_sizes[size] = symbol
 
     def name(self, name: str) -> str:
         """The symbol of a tensor, constant or size."""
@@ -70,8 +75,14 @@ class Printer:
         if size.is_Integer:
             return str(size)
         if size not in self._sizes:
-            self._sizes[size] = self.latex(self._writer.expression(size))
+            self._sizes[size] = self._size(size)
         return self._sizes[size]
+
+    def _size(self, size: Expr) -> str:
+        for named, symbol in self._named_sizes.items():
+            if (rest := (size - named).expand()).is_Integer:
+                return f"{symbol} {'-' if rest < 0 else '+'} {abs(rest)}" if rest else symbol
+        return self.latex(self._writer.expression(size))
 
     def latex(self, node: s.Node, scalars: Iterable[str] = ()) -> str:
         """One expression. The names in `scalars` are plain numbers, whatever the model says."""

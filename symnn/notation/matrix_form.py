@@ -27,10 +27,16 @@ FORMS = ("matrix", "index")
 
 
 class Writer:
-    """Writes the formulas of one model. `assumptions` spare a symmetric matrix its `.T`."""
+    """Writes the formulas of one model. `assumptions` spare a symmetric matrix its `.T`.
 
-    def __init__(self, scope: Scope, assumptions: Iterable[Assumption] = ()) -> None:
+    No index gets one of the letters in `taken`, which the model's symbols print as.
+    """
+
+    def __init__(
+        self, scope: Scope, assumptions: Iterable[Assumption] = (), taken: Iterable[str] = ()
+    ) -> None:
         self.style = Style(scope, assumptions)
+        self.style.taken.update(taken)
 
     def statement(
         self, tensor: Tensor, *bodies: Expr, form: str = "matrix", per_sample: bool = True
@@ -52,7 +58,7 @@ class Writer:
                     with suppress(NoForm):
                         found.append(self._written(tensor, variant, shown, indexed=False))
                 if found:
-                    return min(found, key=lambda option: len(statement_text(option)))
+                    return min(found, key=_clumsiness)
         try:
             return self._written(tensor, bodies, len(own), indexed=True)
         except NoForm:
@@ -83,12 +89,19 @@ class Writer:
         return s.Statement((left, *(builder.exact(body, own[shown:]).node for body in bodies)))
 
 
+def _clumsiness(statement: s.Statement) -> tuple[int, int]:
+    """Whole arrays read better than their rows, and then the shorter text does."""
+    parts = (part for side in statement.sides for part in s.walk(side))
+    return sum(isinstance(part, s.Subscript) for part in parts), len(statement_text(statement))
+
+
 def _unit_variants(bodies: Sequence[Expr], axes: Axes) -> Iterator[Sequence[Expr]]:
     """On an axis of size 1, its index and 0 are the same: both spellings are worth a try."""
     units = [index for index in axes if index.size == 1]
     if units:
-        bodies = [substitute(body, dict.fromkeys(units, sympy.S.Zero)) for body in bodies]
-        yield [with_unit(body, units[0]) for body in bodies]
+        zeroed = [substitute(body, dict.fromkeys(units, sympy.S.Zero)) for body in bodies]
+        yield [with_unit(body, units[0]) for body in zeroed]
+        yield zeroed
     yield bodies
 
 

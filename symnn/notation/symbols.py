@@ -102,7 +102,7 @@ def default_symbol(name: str, unicode: bool = False, layered: bool = True) -> Sy
     for suffix in ("hat", "tilde"):
         if not accent and _letter(stem.removesuffix(suffix)) and not _letter(stem):
             stem, accent = stem.removesuffix(suffix), suffix
-    if not _letter(stem) and re.fullmatch(r"[A-Z][a-z]{1,2}", stem):  # Wq, Whh
+    if not _letter(stem) and re.fullmatch(r"[A-Z][a-z]|[UW][a-z]{2}", stem):  # Wq, Whh
         stem, labels = stem[0], [stem[1:], *labels]
     base = _letter(stem)
     if not stem or "" in labels or (base is None and labels):

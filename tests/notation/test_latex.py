@@ -29,6 +29,8 @@ NAMES = {
     "θ": r"\boldsymbol{\theta}",
     "h_prev": r"\mathbf{h}_{\mathrm{prev}}",
     "Wq": r"\mathbf{W}_{\mathrm{q}}",
+    "Whh": r"\mathbf{W}_{\mathrm{hh}}",
+    "Emb": r"\mathbf{Emb}",
     "local": r"\mathbf{local}",
     "my_long_name": r"\mathbf{my\_long\_name}",
     "_": r"\mathbf{\_}",
@@ -66,6 +68,10 @@ MARKUP = [
         ("-sum(y * log(x))", r"-\sum_{i=1}^{I} y_{i} \log x_{i}"),
         ("sum(x) * c", r"\left( \sum_{i=1}^{I} x_{i} \right) c"),
         ("log(c) * c", r"\log(c) c"),
+        ("y * log(x)", r"«y» \odot \log «x»"),
+        ("y * (log(x) + x)", r"«y» \odot (\log «x» + «x»)"),
+        ("x**(c - 1)", r"«x»^{\odot (c - 1)}"),
+        ("m + c", r"«m» + c «1»"),
         ("sum(W**2) + 1e-5", r"\lVert «W» \rVert_F^{2} + 10^{-5}"),
         ("x[0] + x[-1] + W[1, 0]", r"x_{1} + x_{I} + w_{21}"),
         ("x[1:3]", r"«x»_{2:3}"),
@@ -115,6 +121,11 @@ def test_a_batch_has_a_column_for_each_sample():
 @pytest.mark.parametrize(("name", "latex"), NAMES.items())
 def test_names(name, latex):
     assert Printer(symnn.Model(f"out = {name}", inputs={name: "K"}).system).name(name) == latex
+
+
+def test_names_in_another_script_stand_apart():
+    system = symnn.Model("y = 重み @ 入力", {"入力": "I"}, {"重み": "K I"}).system
+    assert r"重み}} \, \bold" in Printer(system, unicode=True).statement(system.statements[0])
 
 
 def test_no_two_names_share_a_symbol():

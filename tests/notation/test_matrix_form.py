@@ -107,3 +107,11 @@ def test_text_is_the_same_in_every_process():
         for seed in "12"
     )
     assert first == second
+
+
+def test_a_matrix_of_one_entry_is_still_an_outer_product():
+    assert str(symnn.mlp([1, 1]).gradient("W1")) == "grad(W1) = 2 * outer(a1 - y, x)"
+
+
+def test_a_window_s_offsets_keep_the_letters_of_the_forward_pass():
+    assert "x[c, 2 * i + u, 2 * j + v], u, v)" in str(catalogue.get("max_pool2d").gradient("x"))

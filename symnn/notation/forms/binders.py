@@ -50,6 +50,11 @@ def natural_order(body: Expr, indices: Axes) -> Axes:
     missing = tuple(index for index in indices if index not in best)
     if not missing:
         return best
+    # An offset into a window follows the index that it is added to: 2 * i + u, 2 * j + v.
+    ties = [b.free_indices(delta) for delta in body.atoms(Delta)] if missing[1:] else []
+    offsets = [i for read in best for i in missing if any({read, i} <= tie for tie in ties)]
+    if sorted(offsets, key=missing.index) == list(missing):
+        return (*best, *offsets)
     return indices if best == tuple(i for i in indices if i in best) else (*missing, *best)
 
 

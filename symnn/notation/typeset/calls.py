@@ -10,6 +10,7 @@ from ...equations.atoms import fresh_indices
 from ...equations.calls import NAMES, REDUCTIONS, bound_indices, index_name
 from ...equations.functions import FUNCTIONS
 from ...equations.text import to_text
+from ..forms.arrays import is_call
 from ..symbols import given_symbol, word
 from . import conditions, tex
 from .tex import ATOM, PRODUCT, SCRIPTED, Tex
@@ -205,6 +206,8 @@ def _derivative(setter: "Typesetter", node: s.Call, at: "At") -> Tex:
         cut = len(at) - len(setter.shape(variable)) if at else 0
         below.insert(0, r"\partial " + setter.tex(variable, at[cut:]).within(SCRIPTED).text)
         at = at[:cut]
+        if any(is_call(part, "diff") for part in s.walk(variable)):
+            break  # a derivative by a derivative is no second derivative
     sign = r"\partial" + (f"^{{{len(below)}}}" if len(below) > 1 else "")
     above, variables = setter.tex(upper, at), r" \, ".join(below)
     if above.level >= SCRIPTED:

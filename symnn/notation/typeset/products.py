@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from ...equations import syntax as s
 from ...equations.atoms import Shape
 from ...equations.nodes import Access
+from ..forms.arrays import is_call
 from . import tex
 from .tex import ATOM, FRACTION, HADAMARD, Tex
 
@@ -61,7 +62,7 @@ class _Product:
                 groups[-1].append(printed.within(ATOM) if inner else printed)
                 continue
             printed = self.setter.spread(factor, self.whole, self.at)
-            if len(arrays) > 1 and not printed.text.startswith(r"\log"):
+            if len(arrays) > 1 and not is_call(factor, "log"):
                 printed = printed.within(FRACTION)
             groups += [[]] if met else []
             groups[-1].append(printed)

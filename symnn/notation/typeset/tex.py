@@ -9,6 +9,7 @@ from ...equations.text import number_text
 
 RELATION, SUM, HADAMARD, PRODUCT, FRACTION, SCRIPTED, ATOM = range(7)
 _TALL = re.compile(r"\\frac|\\sum|\\begin|\\left|\\max_|\\min_")
+_WORD = re.compile(r"\\(?:mathrm|mathbf|text)\{[^{}]{2,}\}|\\boldsymbol\{\\text\{[^{}]+\}\}")
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,5 @@ def _after(left: str, right: str) -> str:
     numeric = re.match(r"\\frac\{\d+\}\{\d+\}|\\mathbf\{[01]\}", right) and left[-1].isdigit()
     if right[0].isdigit() or numeric:
         return rf"{left} \cdot {right}"
-    words = re.compile(r"\\(?:mathrm|mathbf|text)\{[^{}]{2,}\}")
-    spaced = words.match(right) or any(found.end() == len(left) for found in words.finditer(left))
+    spaced = _WORD.match(right) or any(found.end() == len(left) for found in _WORD.finditer(left))
     return rf"{left} \, {right}" if spaced else f"{left} {right}"

@@ -79,6 +79,7 @@ class Typesetter:
             case s.Binary("**", base, exponent):
                 power = self.operand(exponent, at, script=True).text
                 dot = r"\odot " if self.shape(node) and not at and self.shape(base) else ""
+                power = tex.fenced(power) if dot and isinstance(exponent, s.Add) else power
                 return tex.raised(self.operand(base, at), dot + power)
             case s.Binary("*" | "/"):
                 return products.product(self, node, at)
@@ -127,7 +128,7 @@ class Typesetter:
         if products.is_scalar(own):
             if printed.text == "0":
                 return Tex(r"\mathbf{0}")
-            ones = [ONES, row][: len(wanted)]
+            ones = [one for one, size in zip((ONES, row), wanted, strict=False) if size != 1]
             printed = printed.within(ATOM) if products.is_matmul(node) else printed
             return tex.juxtaposed(ones if printed.text == "1" else [printed, *ones])
         if lacks[0]:
