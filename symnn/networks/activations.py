@@ -86,7 +86,7 @@ class Activations:
         self.abstract = tuple(name for name in ABSTRACT if name in called)
         long = [formula for formula in distinct if not _is_short(formula)]
         alone = len(long) == 1 and "f" not in called
-        self._names = {formula: "f" if alone else f"f{k}" for k, formula in enumerate(long, 1)}
+        self._names = {formula: "f" if alone else f"f_{k}" for k, formula in enumerate(long, 1)}
 
     def definitions(self) -> list[str]:
         """The lines that define the named functions."""

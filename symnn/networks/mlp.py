@@ -1,6 +1,6 @@
 """Writes a feed-forward network's forward equations."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -42,7 +42,13 @@ class Layer:
         return f"{self.weight} @ {source}" + (f" + {self.bias}" if self.bias else "")
 
 
-def mlp_spec(sizes: object, **given: Any) -> Spec:
+def mlp_spec(
+    sizes: object,
+    *,
+    title: str | None = None,
+    symbols: Mapping[str, str] | None = None,
+    **given: Any,
+) -> Spec:
     """The model that `symnn.mlp` describes."""
     options = read_options(sizes, given)
     task, target = TASKS[options.task], NOTATIONS[options.notation].target
@@ -66,6 +72,8 @@ def mlp_spec(sizes: object, **given: Any) -> Spec:
         loss="E",
         assume=tuple(text.format(y=target) for text in task.assume),
         constants={"lambda": options.l2} if options.l2 else {},
+        symbols={} if symbols is None else symbols,
+        title=title,
         functions=activations.abstract,
         labels={target: labels} if labels else {},
         predict=task.predict,

@@ -82,6 +82,11 @@ def _numbers(key: str, value: Any) -> Any:
     return value
 
 
+def _example(key: str, value: Any) -> Any:
+    is_names = isinstance(value, list) and all(isinstance(item, str) for item in value)
+    return value if key == "example.train" and is_names else _numbers(key, value)
+
+
 def _classes(key: str, value: Any) -> tuple[Any, ...]:
     if not isinstance(value, list) or not all(isinstance(x, str | int | float) for x in value):
         raise _mistyped(key, "a list of names or numbers", value)
@@ -116,7 +121,7 @@ _READERS: dict[str, Reader] = {
     "labels": _table(_string),
     "symbols": _table(_markup),
     "init": _table(_rule),
-    "example": _table(_numbers),
+    "example": _table(_example),
     "document": _table(_markup),
 }
 
@@ -172,8 +177,8 @@ def _network(options: dict[str, Any], fields: dict[str, Any]) -> Spec:
     for key in fields:
         if key not in _BESIDE_MLP:
             raise ModelError(f"[mlp] writes the whole model, {key} too. Keep one or the other.")
+    refuse_unknown("mlp option", options, OPTION_NAMES)
     if "sizes" not in options:
-        refuse_unknown("mlp option", options, OPTION_NAMES)
         raise ModelError("[mlp] needs sizes, as in sizes = [4, 16, 3].")
     try:
         spec = mlp_spec(**options)

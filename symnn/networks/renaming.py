@@ -62,13 +62,13 @@ class Renaming:
 
     @cached_property
     def _new_names(self) -> set[str]:
-        return {*self.names.values(), *_names_in(self._size_nodes.values())}
+        return {*self.names.values(), *s.names_in(*self._size_nodes.values())}
 
     @cached_property
     def _positions(self) -> tuple[s.Node, ...]:
         """An index for each leading axis, named as nothing else is."""
         sides = (side for statement in self.system.statements for side in statement.sides)
-        taken = self._new_names | _names_in(sides)
+        taken = self._new_names.union(s.names_in(*sides))
         letters = ["t"] if len(self.front) == 1 else ["c", "i", "j", *"klmnopqrstuvw"]
         return tuple(s.Name(unused(letter, taken)) for letter in letters[: len(self.front)])
 
@@ -97,7 +97,7 @@ class Renaming:
         parts = (part for side in statement.sides for part in s.walk(side))
         items = (item for part in parts if isinstance(part, s.Subscript) for item in part.items)
         scope = self.system.scope
-        free = _names_in(items) - {*scope.sizes, *scope.tensors, *scope.constants}
+        free = set(s.names_in(*items)) - {*scope.sizes, *scope.tensors, *scope.constants}
         return self._sides(statement, self._locals(free))
 
     def _sides(self, statement: s.Statement, local: Locals) -> str:
@@ -125,7 +125,7 @@ class Renaming:
     def _size(self, name: str, wants_size: bool) -> s.Node:
         size = self._size_nodes.get(name, s.Name(name))
         tensors = set(map(self.name, self.system.scope.tensors))
-        hidden = not wants_size and not tensors.isdisjoint(_names_in([size]))
+        hidden = not wants_size and not tensors.isdisjoint(s.names_in(size))
         return s.Call("size", (size,)) if hidden else size
 
     def _entry(self, name: str, items: tuple[s.Node, ...]) -> s.Node:
@@ -154,7 +154,3 @@ def unused(name: str, taken: Collection[str]) -> str:
     while new in taken:
         new += name
     return new
-
-
-def _names_in(nodes: Iterable[s.Node]) -> set[str]:
-    return {part.id for node in nodes for part in s.walk(node) if isinstance(part, s.Name)}

@@ -79,7 +79,7 @@ class TestMattMazursExample:
     def step(f, example):
         """One update. The post leaves the biases as they are."""
         gradients = f.grad(example, example["x"], example["y"])
-        for name in ("W1", "W2"):
+        for name in example["train"]:
             example[name] = example[name] - example["learning_rate"] * gradients[name]
 
     def test_first_pass(self, case):
