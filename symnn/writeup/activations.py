@@ -130,7 +130,8 @@ def _softmax(page: Typesetter, tensor: Tensor) -> Iterator[Block]:
     softmax = page.derivation.forward[tensor]
     scores, over = softmax.open()
     spelled = exp(softmax.body_at(softmax.at)) / Sum.over(exp(scores), over)
-    yield Paragraph(page.say("activations.softmax", tensor=page.listed([tensor])))
+    key = "activations.softmax" if len(tensor.shape) == 1 else "activations.softmax_along"
+    yield Paragraph(page.say(key, tensor=page.listed([tensor])))
     equations = page.derived(tensor, [spelled], "index")
     if len(tensor.shape) == 1:
         jacobian, body = page.derivation.derivative(tensor, softmax.body.tensor)

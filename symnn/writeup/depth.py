@@ -234,7 +234,8 @@ def depth_section(page: Typesetter) -> Iterator[Block]:
     feeding = {layer.incoming.name for layer in layers}
     feeding |= {layer["input"] for layer in (spec.mlp or {}).get("layers", ())}
     hidden = [layer for layer in layers if layer.defined[-1].name in feeding]
-    renamed = any(t.name in spec.symbols for x in layers for t in (*x.defined, *x.params))
+    members = [tensor for layer in layers for tensor in (*layer.defined, *layer.params)]
+    renamed = any(t.name in spec.symbols for t in (*members, *map(gradient_of, members)))
     if (
         not hidden
         or renamed

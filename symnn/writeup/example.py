@@ -32,6 +32,7 @@ from .typesetter import Typesetter
 Array = NDArray[np.float64]
 DIGITS = 6
 _RATE = 0.1
+_SETTINGS = ("learning_rate", "train")
 
 
 def number(value: float) -> str:
@@ -58,11 +59,18 @@ def array(values: Array, room: float) -> str:
     return latex
 
 
+def _is_small(values: Array) -> bool:
+    """Whether every entry can be shown."""
+    return values.ndim <= 2 and max(values.shape, default=1) <= 6
+
+
 class _Example:
     def __init__(self, page: Typesetter, given: Mapping[str, Any]) -> None:
         self.page, system = page, page.system
         self.inputs = [*system.inputs, *filter(None, [system.upstream])]
-        self.rate = _checked(page, given)
+        settings = _settings(page, given)
+        self.rate = _rate(settings.get("learning_rate", _RATE))
+        self.trained = _trained(system.params, settings.get("train"))
         self.gradients = kept(page)
         gaps = dict(map(_gap, system.assumptions))
         program = {**page.derivation.forward, **self.gradients, **gaps}
@@ -86,7 +94,7 @@ class _Example:
                 raise ArgumentError(f"the values break the model's assumption {assumption}.")
         self.moved = {
             t: np.asarray(self.values[t] - self.rate * self.values.get(gradient_of(t), 0.0))
-            for t in system.params
+            for t in self.trained
         }
         (self.after,) = evaluate(program, arrays | self.moved, [OBJECTIVE], sizes)
 
@@ -100,6 +108,10 @@ class _Example:
         if statement is not None and (filled := self.filled(tensor, statement)):
             rights.append(filled)
         rights += filter(None, [self.value(tensor)])
+        return self.packed(formula, rights)
+
+    def packed(self, formula: Equation, rights: Sequence[str]) -> Equation:
+        """`formula` with these right sides, as many on a line as fit."""
         lines: list[str] = []
         for right in dict.fromkeys(rights):
             if lines and width(f"{formula.left} = {lines[-1]} = {right}") <= self.page.room:
@@ -113,7 +125,7 @@ class _Example:
         read = tensors(program[tensor])
         if any(isinstance(node, s.Subscript) for side in statement.sides for node in s.walk(side)):
             return None
-        if any(self.values[t].ndim > 2 or max(self.values[t].shape, default=1) > 6 for t in read):
+        if not all(_is_small(self.values[t]) for t in read):
             return None
         shown = {t: array(self.values[t], math.inf) for t in read}
         for source in (t for t in read if not t.shape):
@@ -142,7 +154,9 @@ class _Example:
             yield Paragraph(
                 say("example.update", rate=Math(f"{page.learning_rate} = {number(self.rate)}"))
             )
-            yield from (page.display([self.updated(tensor)]) for tensor in system.params)
+            yield from (page.display([self.updated(tensor)]) for tensor in self.trained)
+        if fixed := [tensor for tensor in system.params if tensor not in self.trained]:
+            yield Paragraph(say("example.fixed", fixed=page.listed(fixed)))
         if system.params and system.loss:
             before, after = (Math(number(float(x))) for x in (self.values[OBJECTIVE], self.after))
             yield Paragraph(say("example.outcome", before=before, after=after))
@@ -158,8 +172,15 @@ class _Example:
 
     def updated(self, tensor: Tensor) -> Equation:
         equation, values = update(self.page, tensor), self.moved[tensor]
-        shown = (array(values, self.page.room - 9),) if values.ndim <= 2 else ()
-        return Equation(equation.rights[0], shown) if shown else equation
+        if values.ndim > 2:
+            return equation
+        formula, rights = Equation(equation.rights[0], ()), [array(values, self.page.room - 9)]
+        if _is_small(values) and (gradient := gradient_of(tensor)) in self.values:
+            old, slope = (array(self.values[t], math.inf) for t in (tensor, gradient))
+            slope = slope if tensor.shape else rf"\left({slope}\right)"
+            filled = f"{old} - {number(self.rate)} {slope}"
+            rights[:0] = [filled] * self.page.fits(replace(formula, rights=(filled,)))
+        return self.packed(formula, rights)
 
     def displays(self, equations: Sequence[Equation]) -> Iterator[Block]:
         """Short equations side by side."""
@@ -185,17 +206,29 @@ def example_section(page: Typesetter, given: object) -> Iterator[Block]:
         raise type(error)(f"example: {error.reason}") from None
 
 
-def _checked(page: Typesetter, given: Mapping[str, Any]) -> float:
-    """The learning rate, once every name is known."""
+def _settings(page: Typesetter, given: Mapping[str, Any]) -> dict[str, Any]:
+    """What `given` holds besides the arrays, once every name is known."""
     system = page.system
     wanted = [tensor.name for tensor in (*system.inputs, *system.params)]
     wanted += ["upstream"] * (system.loss is None)
-    for name in (name for name in given if name not in (*wanted, "learning_rate")):
-        mend = suggestion(name, (*wanted, "learning_rate"))
+    for name in (name for name in given if name not in (*wanted, *_SETTINGS)):
+        mend = suggestion(name, (*wanted, *_SETTINGS))
         raise ArgumentError(f"{name!r} is no input or parameter of the model.{mend}")
     if missing := [name for name in wanted if name not in given]:
         raise ArgumentError(f"values are missing for {', '.join(missing[:10])}.")
-    rate = _RATE if "learning_rate" in wanted else given.get("learning_rate", _RATE)
+    return {name: value for name, value in given.items() if name not in wanted}
+
+
+def _trained(params: Sequence[Tensor], names: object) -> list[Tensor]:
+    known = [tensor.name for tensor in params]
+    if names is None:
+        return list(params)
+    if not isinstance(names, list | tuple) or not names or any(str(x) not in known for x in names):
+        raise ArgumentError(f"train must list some of {', '.join(known[:10])}, got {names!r:.80}.")
+    return [tensor for tensor in params if tensor.name in names]
+
+
+def _rate(rate: object) -> float:
     if isinstance(rate, bool) or not isinstance(rate, Real) or not 0 < float(rate) < math.inf:
         raise ArgumentError(f"learning_rate must be a positive number, got {rate!r:.80}.")
     return float(rate)

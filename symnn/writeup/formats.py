@@ -12,6 +12,7 @@ from jinja2 import Environment, TemplateError, TemplateSyntaxError
 from ..equations.errors import ArgumentError
 from . import escaping
 from .document import Document, Figure, Math, Text
+from .fonts import Fonts
 from .prose import Prose
 
 FORMATS = ("tex", "md", "rst", "html")
@@ -22,11 +23,11 @@ _NEEDLESS_JOINT = re.compile(r"(?<!\S)\\ (?=:math:)|(?<=`)\\ (?![^\s.,:;)])")
 class _Setter:
     """What the templates call `text`: it turns a sentence into markup."""
 
-    def __init__(self, format: str, templates: Environment, prose: Prose) -> None:
+    def __init__(self, format: str, templates: Environment, fonts: Fonts) -> None:
         self._templates = templates
         self._macros = templates.get_template(f"writeup/blocks.{format}.j2").module
         escapes: dict[str, Callable[[str], str]] = {
-            "tex": partial(escaping.tex, charset=prose.sentences["language.charset"]),
+            "tex": partial(escaping.tex, charset=fonts.charset),
             "md": escaping.markdown,
             "rst": escaping.rst,
             "html": html.escape,
@@ -76,11 +77,16 @@ class _Setter:
 
 
 def formatted(
-    document: Document, format: str, fragment: bool, templates: Environment, prose: Prose
+    document: Document,
+    format: str,
+    fragment: bool,
+    templates: Environment,
+    prose: Prose,
+    fonts: Fonts,
 ) -> str:
     """The text of `document`. A fragment lacks the title and all that surrounds the body."""
     try:
-        text = _Setter(format, templates, prose)
+        text = _Setter(format, templates, fonts)
         page = templates.get_template(
             f"writeup/{'fragment' if fragment else 'document'}.{format}.j2"
         )
@@ -89,8 +95,8 @@ def formatted(
             title=text(document.title),
             blocks=[text._macro(type(b).__name__.lower(), b, text) for b in document.blocks],
             language=html.escape(prose.language),
-            engine=prose.sentences["language.engine"],
-            preamble=prose.sentences["language.preamble"],
+            engine=fonts.engine,
+            preamble=fonts.preamble,
         )
     except TemplateSyntaxError as error:
         raise ArgumentError(f"{error.filename}, line {error.lineno}: {error.message}") from None

@@ -15,6 +15,7 @@ from .document import Block, Display, Heading, Math, Paragraph, Row
 from .grids import written_out
 from .layers import WRITTEN_OUT, Equation, folded
 from .measure import width
+from .parts import monomial_formula
 from .typesetter import Typesetter
 
 
@@ -66,15 +67,18 @@ def forward_section(page: Typesetter) -> Iterator[Block]:
 
 def rewritten(page: Typesetter) -> Iterator[Block]:
     """The forward equations that the derivation uses in another form than the user's."""
-    forward, program = page.derivation.forward, page.system.program
-    changed = [t for t in forward if t != OBJECTIVE and forward[t] != program.get(t)]
     for key, named in (("forward.derivatives", False), ("forward.recognised", True)):
-        some = [tensor for tensor in changed if (tensor.name in page.system.definitions) == named]
-        if some:
+        if equations := changed_equations(page, named):
             yield Paragraph(page.say(key))
-            yield page.display(
-                folded([e for t in some for e in page.derived(t, [forward[t]], "matrix")])
-            )
+            yield page.display(equations)
+
+
+def changed_equations(page: Typesetter, named: bool) -> list[Equation]:
+    """The equations that the derivation rewrote if `named`, else those it added for `diff`."""
+    forward, system = page.derivation.forward, page.system
+    changed = (t for t in forward if t != OBJECTIVE and forward[t] != system.program.get(t))
+    some = (tensor for tensor in changed if (tensor.name in system.definitions) == named)
+    return folded([e for t in some for e in page.derived(t, [forward[t]], "matrix")])
 
 
 def _features(page: Typesetter, mlp: Mapping[str, Any]) -> Paragraph:
@@ -84,8 +88,12 @@ def _features(page: Typesetter, mlp: Mapping[str, Any]) -> Paragraph:
     if not (degree := mlp["polynomial"]):
         return Paragraph(page.say("forward.fourier", frequencies=mlp["fourier"], **slots))
     top = sympify(polynomial_count(mlp["sizes"][0], degree, exact=True), strict=True)
-    slots["top"] = (Math(page.size(top)),)
-    slots["formula"] = (Math(rf"\binom{{{page.size(x.shape[0])} + {degree}}}{{{degree}}} - 1"),)
+    inputs, is_short = page.size(x.shape[0]), top.is_Integer or degree <= 2
+    binomial = rf"\binom{{{inputs} + {degree - 1}}}{{{degree}}}"
+    slots["top"] = (
+        Math(page.printer.latex(page.writer.expression(top)) if is_short else binomial),
+    )
+    slots["formula"] = (Math(monomial_formula(inputs, degree)),)
     return Paragraph(page.say("forward.polynomial", degree=degree, **slots))
 
 

@@ -9,9 +9,9 @@ from ..equations.atoms import Tensor, gradient_of, total_gradient_of
 from ..equations.nodes import Partial
 from ..equations.program import blocks, dependents
 from ..equations.traversal import tensors
-from ..notation.forms.builder import tensor_node
+from ..notation.forms.shifts import without_deltas
 from .document import Block, Heading, Math, Paragraph, Text
-from .forward import batch_equations, computed, forward_equations, rewritten
+from .forward import batch_equations, changed_equations, computed, forward_equations, rewritten
 from .layers import WRITTEN_OUT, Equation, alike, folded, for_all, split_name
 from .measure import width
 from .typesetter import Typesetter
@@ -43,7 +43,11 @@ def chain(page: Typesetter, gradient: Tensor) -> list[Equation]:
         del steps[0]
     if not steps:
         return []
-    *parts, whole = page.derived(gradient, [step.after for step in steps], "index")
+    # The last line is the result, in the form that the summary gives it.
+    bodies = [*(step.after for step in steps[:-1]), without_deltas(steps[-1].after)]
+    if bodies[-1] != steps[-1].after and steps[-1].rule == "simplify":
+        notes[-1] = page.say("reason.shift")
+    *parts, whole = page.derived(gradient, bodies, "index")
     shown: dict[str, Text] = {whole.left: ()}
     for right, note in zip(whole.rights, notes, strict=True):
         shown.setdefault(right, note)
@@ -119,16 +123,22 @@ def backward_section(page: Typesetter, with_steps: bool) -> Iterator[Block]:
 
 
 def _error_terms(page: Typesetter) -> Iterator[Block]:
-    equations = []
-    for tensor in page.error_terms:
-        node = tensor_node(gradient_of(tensor))
-        sides = page.printer.latex(node), (page.plain_printer.latex(node),)
-        equations.append(Equation(*sides, relation=r"\equiv"))
-    if equations:
+    if equations := [_meaning(page, tensor) for tensor in page.error_terms]:
         yield Paragraph(
             page.say("backward.error_terms" if equations[1:] else "backward.error_term")
         )
         yield page.display(list(map(for_all, alike(equations))))
+    given = page.printer.symbols.given
+    own = [t for t in page.system.scope.tensors.values() if gradient_of(t).name in given]
+    if own := [tensor for tensor in own if tensor not in page.error_terms]:
+        yield Paragraph(page.say("backward.own_symbols"))
+        yield page.display([_meaning(page, tensor) for tensor in own])
+
+
+def _meaning(page: Typesetter, tensor: Tensor) -> Equation:
+    """Says which derivative the symbol of a tensor's gradient stands for."""
+    fraction = rf"\frac{{\partial {page.objective.latex}}}{{\partial {page.symbol(tensor)}}}"
+    return Equation(page.symbol(gradient_of(tensor)), (fraction,), relation=r"\equiv")
 
 
 def _each_gradient(page: Typesetter) -> Iterator[Block]:
@@ -228,6 +238,9 @@ def _summary(page: Typesetter, with_steps: bool) -> Iterator[Block]:
     if with_steps and (forward := forward_equations(page, computed(page), "matrix")):
         yield Paragraph(say("summary.forward"))
         yield page.display(forward)
+    if with_steps and (derivatives := changed_equations(page, named=False)):
+        yield Paragraph(say("summary.derivatives"))
+        yield page.display(derivatives)
     if with_steps and kept(page):
         yield Paragraph(say("summary.backward"))
         yield from results(page)

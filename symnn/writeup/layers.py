@@ -122,6 +122,9 @@ def with_layer_sums(latex: str) -> str:
         if after.startswith(upper) and re.match(r"\s*(\\right)?[)\]]", after[len(upper) :]):
             after, last = after[len(upper) :], last + 1
         if last - first >= WRITTEN_OUT and " - " not in term:
+            # A coefficient's brackets are needless around what is now one term.
+            if re.search(r"(\d|N|\\lambda)\}? \($", before) and re.match(r"\)($| [-+] )", after):
+                before, after = before[:-1], after[1:]
             latex = rf"{before}\sum_{{l={first}}}^{{{last}}} {term}{after}"
     return latex
 

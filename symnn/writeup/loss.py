@@ -107,6 +107,7 @@ def loss_section(page: Typesetter) -> Iterator[Block]:
     closing = [say("loss.per_sample")] if system.loss.per_sample else []
     if mlp.get("l2"):
         closing.append(say("loss.penalty", weight=Math(page.printer.name("lambda"))))
+        closing += [say("loss.free_biases")] * mlp["bias"]
     rule = f"predict.{(system.spec.predict or '').strip().lower()}"
     if rule in say and system.output != system.loss:
         closing.append(say(rule, output=slots["output"], half=Math("1/2")))

@@ -123,6 +123,8 @@ class _Reader:
             return self.nucleus() + 1.05 * (token == r"\sqrt")
         if token.startswith(r"\begin{"):
             return self.grid()
+        if not token.isascii():  # luatexja sets kana, kanji and Cyrillic at full width
+            return 1.1
         return _WIDTHS.get(token, 0.82 if token.lstrip("\\")[:1].isupper() else 0.58)
 
     def grid(self) -> float:

@@ -12,7 +12,7 @@ from .document import Block, Figure, Heading, Math, Paragraph, Table, Text
 from .flow import Box, flow_figure
 from .grids import positions
 from .layers import WRITTEN_OUT, Equation, elided
-from .measure import width
+from .measure import SUMS, atoms, width
 from .typesetter import Typesetter
 from .units import DOTS, Column, units_figure
 
@@ -73,7 +73,8 @@ def _introduction(page: Typesetter) -> Iterator[Text]:
         )
         if widths := _many_widths(page):
             yield say("overview.widths", widths=say.listed(Math(page.size(x)) for x in widths))
-        yield say("overview.alias", alias=Math(_OUTPUTS[mlp["notation"]]))
+        if not system.spec.symbols:
+            yield say("overview.alias", alias=Math(_OUTPUTS[mlp["notation"]]))
     else:
         used = needed(system.program, [system.output])
         given = [t for t in system.inputs if t in used] or [t for t in system.params if t in used]
@@ -103,6 +104,10 @@ def _conventions(page: Typesetter, formulas: str) -> Iterator[Text]:
             entry=Math(page.printer.latex(by_entry)),
         )
     yield say("overview.operators")
+    if r"\sum" in formulas:
+        yield say("overview.sums")
+    if rf"\sum_{{{(sample := page.printer.symbols.sample)}=" in formulas:
+        yield say("overview.samples", n=Math(sample))
     if any(len(tensor.shape) > 2 for tensor in system.program) and r"\top" in formulas:
         yield say("overview.stacks")
     if re.search(r"_\{[^{}]*[a-z][-+]", formulas) and not system.scope.initials:
@@ -113,7 +118,9 @@ def _conventions(page: Typesetter, formulas: str) -> Iterator[Text]:
 
 def _signs(page: Typesetter, formulas: str) -> Iterator[tuple[Text, ...]]:
     used = {key: sign for key, (pattern, sign) in _SIGNS.items() if re.search(pattern, formulas)}
-    if page.error_terms:  # then the printer writes Kronecker's delta as a condition
+    if (
+        r"\delta" in page.printer.symbols.bases
+    ):  # then the printer writes Kronecker's delta as a condition
         used.pop("kronecker", None)
     for name in sorted(set(re.findall(r"\\operatorname\{([\w\\]+)\}", formulas))):
         used[name.replace("\\", "")] = rf"\operatorname{{{name}}}"
@@ -150,9 +157,7 @@ def _shape(page: Typesetter, shape: tuple[Expr, ...]) -> Text:
     sizes = [page.size(size) for size in shape]
     if len(sizes) < 2:
         return (Math(sizes[0]),) if sizes else page.say("table.scalar")
-    sizes = [
-        f"({x})" if size.is_Add and " " in x else x for x, size in zip(sizes, shape, strict=True)
-    ]
+    sizes = [f"({x})" if any(atom.head in SUMS for atom in atoms(x)) else x for x in sizes]
     if width(whole := r" \times ".join(sizes)) <= _SHAPE:
         return (Math(whole),)
     # A formula for each axis, so that the cell can wrap.
@@ -179,6 +184,8 @@ def _symbols(page: Typesetter, formulas: str) -> Iterator[tuple[Text, ...]]:
             say("table.scalar"),
             say("meaning.constant", value=value),
         )
+    for symbol, formula in page.monomial_counts.items():
+        yield (Math(symbol),), say("table.scalar"), say("meaning.monomials", count=Math(formula))
     count = page.printer.symbols.batch_size
     if re.search(rf"(?<![A-Za-z])(?<!bf\{{){re.escape(count)}(?![A-Za-z])", formulas):
         yield (Math(count),), say("table.scalar"), say("meaning.samples")

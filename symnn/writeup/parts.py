@@ -7,10 +7,13 @@ from functools import lru_cache
 import sympy
 from sympy import Expr
 
+from ..equations import syntax as s
+from ..equations.arrays import monomial_count
 from ..equations.atoms import BATCH, Tensor
 from ..equations.binders import free_indices, substitute
 from ..equations.nodes import Access, Inside, Where
 from ..equations.traversal import map_operands, operands, transform
+from ..notation.latex import Printer
 from .measure import width
 
 _LONGEST_SIZE = 15.0  # ems
@@ -52,6 +55,29 @@ def without_guards(body: Expr) -> Expr:
         return node.args[0] * node.args[1] if guarded else node
 
     return transform(body, rule)
+
+
+def monomial_formula(inputs: str, degree: int) -> str:
+    """How many monomials of degree 1 to `degree` there are, in LaTeX."""
+    return rf"\binom{{{inputs} + {degree}}}{{{degree}}} - 1"
+
+
+def name_monomial_counts(printer: Printer, statements: Iterable[s.Statement]) -> dict[str, str]:
+    """Gives a symbol to each count that is a polynomial in a size. Returns their formulas."""
+    counts: dict[Expr, str] = {}
+    for node in (node for statement in statements for node in s.walk(statement.sides[1])):
+        match node:
+            case s.Call("monomials", (s.Name(name), s.Number(degree))) if degree > 1:
+                if not (inputs := printer.scope.tensors[name].shape[-1]).is_Integer:
+                    formula = monomial_formula(printer.size(inputs), int(degree))
+                    counts[monomial_count(inputs, int(degree))] = formula
+    letter = printer.symbols.unused(*"PFCG")
+    symbols = (
+        [f"{letter}_{{{k + 1}}}" for k in range(len(counts))] if len(counts) != 1 else [letter]
+    )
+    for count, symbol in zip(counts, symbols, strict=True):
+        printer.name_size(count, symbol)
+    return dict(zip(symbols, counts.values(), strict=True))
 
 
 class LongSizes:

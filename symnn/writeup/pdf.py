@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _SECONDS = 600
 _INSTALL = (
     "Install TeX Live or MiKTeX; on Debian or Ubuntu: apt install latexmk"
-    " texlive-latex-recommended texlive-pictures, and for Japanese also texlive-luatex"
+    " texlive-latex-recommended texlive-pictures, and for Japanese text also texlive-luatex"
     " texlive-lang-japanese. An .html write-up needs no TeX."
 )
 

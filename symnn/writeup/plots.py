@@ -59,7 +59,8 @@ def _panel(figure: Figure, left: float, style: str, curve: Curve) -> None:
     figure.strokes.append(Stroke("axis", ((middle, _TOP), (middle, _TOP + _HIGH))))
     for end in (low, high):
         figure.strokes.append(Stroke("axis", ((left - 0.1, height(end)), (left, height(end)))))
-        figure.marks.append(Mark("plain", left - 0.5, height(end), f"{end:g}"))
+        tick = f"{end:g}"
+        figure.marks.append(Mark("plain", left - 0.2 - 0.09 * len(tick), height(end), tick))
     jumps = np.abs(np.diff(np.where(seen, curve, 0))) > 0.3 * (high - low)
     xs = np.linspace(left, left + _WIDE, len(curve))
     for run in np.split(np.arange(len(curve)), np.flatnonzero(jumps | ~seen[1:] | ~seen[:-1]) + 1):

@@ -4,12 +4,14 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from ..calculus.derivation import Derivation
 from ..equations.errors import ArgumentError, choose, suggestion
 from ..equations.templates import environment
 from .chapter import chapter
 from .document import Block, Document
+from .fonts import fonts_for
 from .formats import FORMATS, formatted
 from .layers import folded
 from .prose import Prose
@@ -47,7 +49,11 @@ def render(
         raise ArgumentError(f"title must be a string, got {title!r:.80}.")
     loader = environment(_folder(templates))
     say = Prose(language, loader, environment())
-    unicode = format != "tex" or say.sentences["language.charset"] != "ascii"
+    scope = derivation.system.scope
+    names = "".join((*scope.tensors, *scope.sizes, *scope.constants, *scope.functions))
+    # A fragment has no preamble, so it cannot ask for fonts.
+    fonts = fonts_for(say, "" if fragment else normalize("NFC", f"{title} {names}"))
+    unicode = format != "tex" or (fonts.charset != "ascii" and fonts.cover(names))
     page = Typesetter(derivation, say, _FRAGMENT if fragment else _PAGE, unicode)
     blocks = chapter(
         page, with_steps, figures, (spec.example or None) if example is None else example
@@ -58,7 +64,7 @@ def render(
         else say("title.model")
     )
     document = Document((title.strip(),) if title and title.strip() else default, tuple(blocks))
-    return formatted(document, format, fragment, loader, say)
+    return formatted(document, format, fragment, loader, say, fonts)
 
 
 def notebook_page(derivation: Derivation) -> Typesetter:
@@ -68,7 +74,8 @@ def notebook_page(derivation: Derivation) -> Typesetter:
 
 def markdown(page: Typesetter, blocks: list[Block]) -> str:
     """Some blocks alone, as Markdown."""
-    return formatted(Document((), tuple(blocks)), "md", True, environment(), page.say).strip()
+    document, fonts = Document((), tuple(blocks)), fonts_for(page.say, "")
+    return formatted(document, "md", True, environment(), page.say, fonts).strip()
 
 
 def model_markdown(derivation: Derivation) -> str:

@@ -20,7 +20,7 @@ from ..notation.matrix_form import Writer
 from .document import Display, Math, Row, Text
 from .layers import Equation, elided, split_name, with_layer_sums
 from .measure import width
-from .parts import LongSizes, node_count, with_parts, without_guards
+from .parts import LongSizes, name_monomial_counts, node_count, with_parts, without_guards
 from .prose import Prose
 from .splitting import split
 
@@ -49,10 +49,11 @@ class Typesetter:
             "unicode": unicode,
         }
         self.printer = Printer(self.system, **self.options)
-        self.writer = Writer(self.system.scope, self.system.assumptions)
+        self.writer = Writer(self.system.scope, self.system.assumptions, self.printer.symbols.bases)
         self.result, self.forward = cache(self._result), cache(self._forward)
         self._parts: dict[Expr, Tensor] = {}
         self._displayed: set[Equation] = set()
+        self.monomial_counts = name_monomial_counts(self.printer, self.system.statements)
         sizes = (size for tensor in self.system.program for size in tensor.shape)
         self.long_sizes = LongSizes(sizes, self.printer.size, self.printer.symbols.unused(*"MJGFB"))
 
@@ -85,7 +86,7 @@ class Typesetter:
     @cached_property
     def learning_rate(self) -> str:
         """The symbol for the learning rate."""
-        return self.printer.name(self.free_name("eta", "alpha", "gamma"))
+        return self.printer.symbols.unused(r"\eta", r"\alpha", r"\gamma", r"\eta_{\mathrm{step}}")
 
     def symbol(self, tensor: Tensor) -> str:
         """The symbol of a whole tensor."""
@@ -250,6 +251,8 @@ def _error_terms(derivation: Derivation) -> dict[Tensor, str]:
         and not params.isdisjoint(tensors(system.program[tensor]))
     ]
     names = [split_name(tensor.name) for tensor in found]
+    if any(gradient_of(tensor).name in system.spec.symbols for tensor in found):
+        return {}
     taken = (*system.scope.tensors, *system.scope.constants, *system.spec.symbols.values())
     if len({stem for stem, _ in names}) != 1 or any("delta" in n or "δ" in n for n in taken):
         return {}

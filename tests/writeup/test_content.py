@@ -10,6 +10,7 @@ from symnn import catalogue
 from symnn.writeup.layers import with_layer_sums
 from symnn.writeup.measure import width
 from symnn.writeup.splitting import split
+from tests.support import ROOT
 from tests.writeup.cases import MAZUR, STRAINING, mazur, network
 
 
@@ -187,6 +188,78 @@ def test_the_worked_example_has_mazur_s_published_numbers():
     assert r"0.150.2\\0.250.3\endbmatrix\beginbmatrix0.05\\0.1" in text
 
 
+def test_mazur_s_file_leaves_the_biases_and_reaches_his_next_loss():
+    text = section(markdown(symnn.load(ROOT / "docs/examples/mazur.toml")), "A worked example")
+    assert f"{0.291027924:.6g}" in text and r"\endbmatrix-0.5\beginbmatrix0.082167" in text
+    assert bare(r"b^(1) - \eta") not in text
+
+
+def test_a_convolution_s_steps_end_in_its_result():
+    text = markdown(catalogue.get("conv1d"))
+    result = section(text, "Summary").partition(bare(r"\partial x_{c"))[2].partition("=")[2]
+    result = result.partition(r"\endalign")[0]
+    assert r"\sum" in result and r"\delta" not in result
+    assert result in section(text, "Backward pass")
+
+
+def test_a_summary_states_the_derivatives_inside_a_model():
+    assert bare(r"\frac{\partial y}{\partial a} = v") in section(
+        markdown(catalogue.get("eikonal")), "Summary"
+    )
+
+
+def test_a_derivative_by_a_derivative_is_not_set_as_a_second_one():
+    model = symnn.Model("h = sin(w * t); u = sum(h); E = diff(u, t)**2", {"t": ""}, {"w": "H"})
+    assert r"\, \partial \left(" not in markdown(model)
+
+
+def test_the_prose_says_only_what_holds_for_the_model():
+    assert "share a denominator add up to 1" in markdown(catalogue.get("attention"))
+    assert "biases" not in markdown(symnn.mlp([2, 1], l2=1, bias=False))
+    shifted = symnn.Model("y[t] = delta[t + 1] * delta[t]", {"delta": "T"})
+    assert "two indices are equal" not in markdown(shifted)
+    assert "first subscript" in markdown(catalogue.get("batch_norm"))
+
+
+def test_several_formulas_as_activations_do_not_look_like_derivatives():
+    text = markdown(symnn.mlp([2, 2, 2, 1], activation=["u**3 + u", "u * sin(u)"]))
+    assert "f_{2}'(" in text and "f^{(" not in text
+
+
+def test_a_network_takes_a_title_and_symbols():
+    text = markdown(symnn.mlp([2, 1], title="Lines", symbols={"W1": "M"}))
+    assert text.startswith("# Lines") and r"\mathbf{M} \mathbf{x}" in text
+
+
+def test_own_symbols_are_not_reused_as_indices_or_as_the_learning_rate():
+    symbols = {"K": "k", "I": "i", "b1": r"\eta"}
+    model = symnn.mlp(["I", "K"], symbols=symbols)
+    text = markdown(model)
+    assert r"\sum_{" in text and not re.search(r"\\sum_\{[ik]=", text)
+    assert r"- \alpha \, \frac" in text
+    assert not re.search(r"_\{\w?[ik]", model.gradient("W1").latex("index"))
+
+
+def test_a_gradient_s_own_symbol_is_kept_and_explained():
+    text = section(markdown(symnn.mlp([2, 3, 1], symbols={"grad(z1)": "g"})), "Backward pass")
+    assert bare(r"g \equiv \frac{\partial E}{\partial z^(1)}") in text
+
+
+def test_a_symbolic_count_of_features_has_a_symbol():
+    text = bare(markdown(symnn.mlp(["n", 1], polynomial=6, notation="theta")))
+    assert bare(r"\sum_{i=0}^{P}") in text and bare(r"1 \times (P + 1)") in text
+    assert bare(r"\binom{n + 6}{6} - 1") in text and "720" not in text
+
+
+def test_one_output_unit_has_the_batch_form_of_any_other_layer():
+    text = section(markdown(symnn.mlp([2, 2, 1], task="binary", notation="theta")), "Forward pass")
+    assert bare(r"Z^(3) = \Theta^(2) \beginbmatrix 1^\top \\ A^(2)") in text
+
+
+def test_a_sum_over_layers_needs_no_brackets():
+    assert bare(r"\frac{\lambda}{2} \sum_{l=1}^{5}") in bare(markdown(symnn.mlp([2] * 6, l2=1)))
+
+
 def test_a_worked_example_takes_a_label_and_cuts_large_arrays():
     model = symnn.mlp([20, 3], task="multiclass")
     given = {"x": np.zeros(20), "y": 2, "W1": np.ones((3, 20)), "b1": np.zeros(3)}
@@ -211,6 +284,7 @@ def test_a_layer_s_worked_example_starts_from_upstream():
         ({"y": [0.5, 0.9]}, r"assumption sum\(y\) == 1"),
         ({"x": [np.nan, 1]}, "not a number"),
         ({"learning_rate": "fast"}, "positive number"),
+        ({"train": ["W3"]}, "some of W1, b1, W2, b2"),
     ],
 )
 def test_a_bad_example_is_refused(change, message):

@@ -15,9 +15,9 @@ from tests.writeup.cases import MAZUR, NOTATIONS, STRAINING, TASKS, TITLE, mazur
 
 @pytest.fixture
 def compiled(tmp_path):
-    def log_of(source):
+    def log_of(source, engine="pdflatex"):
         """One pass that writes no PDF finds every fault that latexmk's passes would."""
-        engine = need_program("lualatex" if "luatexja" in source else "pdflatex")
+        engine = need_program(engine)
         (tmp_path / "all.tex").write_text(source, encoding="utf-8")
         command = [engine, "-draftmode", "-halt-on-error", "-interaction=batchmode", "all.tex"]
         run = subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=600)
@@ -33,11 +33,12 @@ def compiled(tmp_path):
 
 
 def together(documents):
-    """Whole documents as one, each keeping its title."""
+    """Whole documents as one, each keeping its title, under the fullest preamble."""
     bodies = [
         re.search(r"(\\title.*?)\\begin.document.(.*)\\end.document.", d, re.S) for d in documents
     ]
-    head = documents[0].partition("\\title")[0] + "\\makeatletter\\let\\showtitle\\@maketitle\n"
+    preamble = max((document.partition("\\title")[0] for document in documents), key=len)
+    head = preamble + "\\makeatletter\\let\\showtitle\\@maketitle\n"
     pages = (found[1] + found[2].replace("\\maketitle", "\\showtitle") for found in bodies)
     return head + "\\begin{document}\n" + "\\clearpage\n".join(pages) + "\\end{document}\n"
 
@@ -48,7 +49,8 @@ def test_every_task_in_every_notation_fits_the_page(compiled, language):
     documents = [model.writeup("tex", language) for model in models]
     documents.append(mazur().writeup("tex", language, example=MAZUR, title=TITLE))
     documents.append(STRAINING["long names"]().writeup("tex", language, detail="results"))
-    compiled(together(documents))
+    # English compiles under pdfLaTeX even where a title asks for Japanese fonts.
+    compiled(together(documents), "lualatex" if language == "ja" else "pdflatex")
 
 
 def test_every_catalogue_entry_fits_the_page(compiled):
@@ -57,6 +59,13 @@ def test_every_catalogue_entry_fits_the_page(compiled):
 
 def test_straining_models_fit_the_page(compiled):
     compiled(together([make().writeup() for make in STRAINING.values()]))
+
+
+def test_only_text_that_needs_it_asks_for_lualatex():
+    assert "lua" not in mazur().writeup(title="Größe × θ 😀")
+    assert mazur().writeup(title="重み", fragment=True).isascii()
+    hangul = symnn.Model("y = 한 * x", {"x": ""}, {"한": ""})
+    assert "한" not in hangul.writeup("tex", "ja") and "한" in hangul.writeup("html")
 
 
 def test_a_fragment_fits_a_standard_article(compiled):
@@ -71,10 +80,11 @@ def test_a_fragment_fits_a_standard_article(compiled):
 @pytest.mark.parametrize("language", ["en", "ja"])
 def test_a_title_is_text_in_the_pdf(language):
     need_program("latexmk")
-    title = r"95% of <b> \input{x} & #1"
-    pdf = symnn.Model("y = w * x", {"x": ""}, {"w": ""}, title=title).pdf(language)
+    title = r"95% of <b> \input{x} & #1 誤差"
+    pdf = symnn.Model("y = 重み * x", {"x": ""}, {"重み": ""}, title=title).pdf(language)
     text = subprocess.run([need_program("pdftotext"), "-", "-"], input=pdf, capture_output=True)
-    assert title.replace(" ", "") in text.stdout.decode().replace(" ", "")
+    shown = text.stdout.decode().replace(" ", "")
+    assert title.replace(" ", "") in shown and "重み" in shown
 
 
 def test_estimated_widths_are_close_to_tex_s(compiled):
