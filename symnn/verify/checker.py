@@ -5,15 +5,22 @@ from dataclasses import replace
 
 from ..equations import syntax as s
 from ..equations.calls import NAMES
-from ..equations.definitions import defined_name
 from ..equations.errors import LimitError, ParseError, ShapeError
 from ..equations.lowering import brief, located
 from ..equations.parser import parse
 from ..equations.scope import Scope
 from ..equations.system import System
 from ..equations.text import statement_text
-from .claims import Link, UnequalShapes, is_derivative, read_claim, with_definitions
+from .claims import (
+    Link,
+    UnequalShapes,
+    is_derivative,
+    linked,
+    read_claim,
+    with_definitions,
+)
 from .diagnosis import Diagnosis
+from .helpers import behind, helper_name, mentioned
 from .result import Result, combined
 from .subject import Subject, subject_of
 
@@ -33,25 +40,6 @@ def check_statements(system: System | None, statements: Iterable[s.Statement]) -
     return checker.result()
 
 
-def _names(nodes: Iterable[s.Node]) -> list[str]:
-    """The tensors, indices and functions that these mention."""
-    parts = (part for node in nodes for part in s.walk(node))
-    found = (
-        p.id if isinstance(p, s.Name) else p.name for p in parts if isinstance(p, s.Name | s.Call)
-    )
-    return list(dict.fromkeys(name.rstrip("'") for name in found))
-
-
-def _subject_name(left: s.Node) -> str | None:
-    """The name that a statement with this left side would define."""
-    match left:
-        case s.Call("initial", (s.Name(name),)):
-            return name
-        case s.Call(name, args) if all(isinstance(argument, s.Name) for argument in args):
-            return None if name in NAMES or name.endswith("'") else name
-    return defined_name(left)
-
-
 class Checker:
     """Reads lines one at a time, keeping their definitions and results."""
 
@@ -59,9 +47,10 @@ class Checker:
         self.system = system
         self.results: list[Result] = []
         self._scalars: tuple[str, ...] = ()
-        self._definitions: list[tuple[str, s.Statement]] = []
+        self._definitions: list[s.Statement] = []
         self._used: set[str] = set()
-        self._broken: dict[str, int] = {}  # names whose definition is ill-shaped, and its line
+        self._vouched: set[str] = set()  # the helpers of claims that hold
+        self._unread: list[s.Statement] = []  # ill-shaped definitions, and those that use them
         self.scope: Scope = self._subject.scope
 
     @property
@@ -71,14 +60,14 @@ class Checker:
     def defines(self, statement: s.Statement) -> bool:
         """Whether the left side of `statement` is a new name."""
         left, *rest = statement.sides
-        name, scope = _subject_name(left), self.scope
-        if name is None or not rest or name in _MATHEMATICAL:
+        name, scope = helper_name(statement), self.scope
+        if not name or not rest or name in _MATHEMATICAL:
             return False
         if name in scope.initials:
             return scope.tensors.get(name) not in scope.program
         if isinstance(left, s.Call) and left.name != "initial":
             return name not in scope.functions and name not in scope.tensors
-        if self.system is None and name in _names(rest[:1]):
+        if self.system is None and name in mentioned(rest[:1]):
             return False
         known = name in scope.tensors or name in scope.constants
         return not known and (name not in scope.sizes or isinstance(left, s.Subscript))
@@ -93,7 +82,7 @@ class Checker:
                 return None
             if result is None:
                 result = self.judge(replace(statement, sides=sides[1:]))
-                self._used.add(_subject_name(sides[0]) or "")
+                self._used.add(helper_name(statement))
                 if result.repair is not None:
                     whole = replace(statement, sides=(sides[0], *result.repair.sides))
                     result = replace(result, repair=whole, text=statement_text(statement))
@@ -103,11 +92,11 @@ class Checker:
     def judge(self, statement: s.Statement) -> Result:
         """The verdict on a line that is taken as a claim. It is not kept among the results."""
         with located(statement.line):
-            links = list(self._links(statement))
+            links = list(self._links(statement, self._definitions))
             findings = {place: self._finding(link) for place, link in links}
-        self._used.update(
-            _names(side for d in self._behind(statement.sides) for side in d.sides[:1])
-        )
+        for place, link in links:
+            self._used.update(map(helper_name, link.definitions))
+            self._vouched.update(map(helper_name, link.definitions if findings[place] else ()))
         result = combined(list(findings.values()))
         if result.ok:
             result = next(r for r in findings.values() if r.verdict == result.verdict)
@@ -125,7 +114,7 @@ class Checker:
     def holds(self, statement: s.Statement) -> bool:
         """Whether a claim is well shaped and agrees numerically: quicker than a whole verdict."""
         try:
-            for _, link in self._links(statement):
+            for _, link in self._links(statement, self._definitions):
                 read_claim(self.scope, link.anchor, link.side)
                 if not self._subject.evidence(link, effort=0.3)[1].points:
                     return False
@@ -136,8 +125,8 @@ class Checker:
     def unused(self) -> list[Result]:
         """An "undecided" for each definition that no claim has used."""
         results = []
-        for name, statement in self._definitions:
-            if name not in self._used:
+        for statement in self._definitions:
+            if (name := helper_name(statement)) not in self._used:
                 guess = name.removeprefix("grad").removeprefix("d").lstrip("_")
                 target = guess if guess in self._subject.scope.tensors else "..."
                 mend = (
@@ -156,31 +145,44 @@ class Checker:
         return combined([*self.results, *self.unused()])
 
     def _blocked(self, statement: s.Statement) -> Result | None:
-        """The verdict on a line that uses an ill-shaped definition."""
-        for name in (name for name in _names(statement.sides) if name in self._broken):
-            if self.defines(statement):
-                self._broken.setdefault(_subject_name(statement.sides[0]) or "", self._broken[name])
-            message = f"it uses {name}, which rests on the ill-shaped line {self._broken[name]}."
-            return Result("undecided", message, statement.line, statement_text(statement))
+        """The verdict on a line that uses an ill-shaped definition, which a claim may repair."""
+        unread = behind(statement.sides, self._unread)
+        if not unread:
+            return None
+        message = f"it rests on line {unread[0].line}, which is ill-shaped."
+        if self.defines(statement) and helper_name(statement) not in map(helper_name, unread):
+            self._unread.append(replace(statement, sides=statement.sides[:2]))
+        elif (repair := self._repair(unread[0], statement)) is not None:
+            message += f" It holds if that line is {repair.correct}."
+        return Result("undecided", message, statement.line, statement_text(statement))
+
+    def _repair(self, broken: s.Statement, claim: s.Statement) -> Result | None:
+        """Mends an ill-shaped definition so that `claim` holds, and puts that in its result."""
+        definitions = [*self._definitions, *self._unread]
+        _, link = next(self._links(claim, definitions))
+        self._used.update(map(helper_name, link.definitions))
+        diagnosis = Diagnosis(self._subject, self.scope, link, definitions, None)
+        for place, result in enumerate(self.results):
+            if result.text == statement_text(broken) and result.repair is None:
+                self.results[place] = result = diagnosis.explained_helper(result, broken)
+                return result if result.repair else None
         return None
 
     def _define(self, statement: s.Statement) -> Result | None:
         left, right = statement.sides
-        name = _subject_name(left) or ""
-        self._declare([right], bound=_names([left]))
+        self._declare([right], bound=mentioned([left]))
         try:
-            definitions = [*(known for _, known in self._definitions), statement]
             # A recurrent state may turn out to be per sample, and then all is read again.
             start = (
-                (self._subject.scope, definitions)
+                (self._subject.scope, [*self._definitions, statement])
                 if self.scope.initials
                 else (self.scope, [statement])
             )
             self.scope = with_definitions(*start)
         except ShapeError as error:
-            self._broken[name] = statement.line
+            self._unread.append(statement)
             return Result("wrong", error.reason, statement.line, statement_text(statement), "shape")
-        self._definitions.append((name, statement))
+        self._definitions.append(statement)
         return None
 
     def _declare(self, nodes: Iterable[s.Node], bound: Iterable[str] = ()) -> None:
@@ -191,31 +193,18 @@ class Checker:
             new = dict.fromkeys(p.id for p in parts if isinstance(p, s.Name) and p.id not in taken)
             if new:
                 self._scalars += tuple(new)
-                self.scope = with_definitions(
-                    self._subject.scope, (d for _, d in self._definitions)
-                )
+                self.scope = with_definitions(self._subject.scope, self._definitions)
 
-    def _behind(self, sides: Iterable[s.Node]) -> tuple[s.Statement, ...]:
-        """The definitions that these sides rest on, in order."""
-        wanted, count = set(_names(sides)), 0
-        while count < len(wanted):
-            count = len(wanted)
-            for name, statement in reversed(self._definitions):
-                if name in wanted:
-                    wanted.update(_names(statement.sides))
-        return tuple(statement for name, statement in self._definitions if name in wanted)
-
-    def _links(self, statement: s.Statement) -> Iterator[tuple[int, Link]]:
+    def _links(
+        self, statement: s.Statement, definitions: list[s.Statement]
+    ) -> Iterator[tuple[int, Link]]:
         """Each side against the anchor: the first that is a bare derivative, or else the first."""
         sides = statement.sides
         self._declare(sides)
         anchor = next((place for place, side in enumerate(sides) if is_derivative(side)), 0)
         for place, side in enumerate(sides):
             if place != anchor:
-                yield place, self._linked(sides[anchor], side)
-
-    def _linked(self, anchor: s.Node, side: s.Node) -> Link:
-        return Link(anchor, side, self._behind([anchor, side]))
+                yield place, linked(sides[anchor], side, definitions)
 
     def _finding(self, link: Link) -> Result:
         try:
@@ -227,7 +216,14 @@ class Checker:
             found, failure = self._subject.verdict(link, claim)
         if found.verdict != "wrong":
             return found
-        return Diagnosis(self._subject, self.scope, link, self._linked, failure).explained(found)
+        cleared = {*self._vouched, *map(helper_name, behind([link.anchor], link.definitions))}
+        suspects = [d for d in link.definitions if helper_name(d) not in cleared]
+        diagnosis = Diagnosis(self._subject, self.scope, link, self._definitions, failure)
+        found = diagnosis.explained(found, suspects)
+        if "e" in self._scalars and "e" in mentioned([link.anchor, link.side]):
+            hint = "Here e is a plain name: the exponential is exp(...)."
+            return replace(found, message=f"{found.message} {hint}")
+        return found
 
 
 def _as_equation(statement: s.Statement) -> s.Statement:

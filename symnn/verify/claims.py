@@ -18,6 +18,7 @@ from ..equations.program import Program, needed, pruned
 from ..equations.scope import Scope
 from ..equations.sizes import shape_text
 from ..equations.traversal import tensors
+from .helpers import behind
 
 DERIVATIVES = ("grad", "total_grad", "diff")
 
@@ -40,6 +41,11 @@ class Link:
     anchor: s.Node
     side: s.Node
     definitions: tuple[s.Statement, ...] = ()
+
+
+def linked(anchor: s.Node, side: s.Node, definitions: Sequence[s.Statement]) -> Link:
+    """The link between two sides, with those of `definitions` that they rest on."""
+    return Link(anchor, side, behind([anchor, side], definitions))
 
 
 @dataclass(frozen=True)
@@ -134,13 +140,6 @@ def _is_total(scope: Scope, expr: Expr) -> bool:
     )
 
 
-def core(node: s.Node) -> s.Node:
-    """`node` without its outer subscripts and transposes."""
-    while isinstance(node, s.Subscript | s.Transpose):
-        node = node.base if isinstance(node, s.Subscript) else node.operand
-    return node
-
-
 def is_derivative(node: s.Node) -> bool:
     """Whether `node` is one `grad` or `diff`, or some entries of one."""
-    return isinstance(inner := core(node), s.Call) and inner.name in DERIVATIVES
+    return isinstance(inner := s.core(node), s.Call) and inner.name in DERIVATIVES

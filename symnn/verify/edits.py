@@ -40,6 +40,12 @@ class Place:
         above = self.parent.node if self.parent else None
         return not (isinstance(above, s.Neg | s.Transpose) or is_product(above))
 
+    @property
+    def is_compared(self) -> bool:
+        """Whether it lies within a comparison."""
+        above = self.parent
+        return above is not None and (isinstance(above.node, s.Comparison) or above.is_compared)
+
 
 def is_product(node: s.Node | None) -> bool:
     """Whether `node` multiplies or divides."""
@@ -118,14 +124,14 @@ def times(first: s.Node, second: s.Node) -> s.Node:
 
 def plus(node: s.Node, term: s.Node) -> s.Node:
     """`node + term`."""
-    return s.Add((*(node.terms if isinstance(node, s.Add) else (node,)), term))
+    if node == s.Number(Fraction(0)):
+        return term
+    return s.Add(tuple(t for x in (node, term) for t in (x.terms if isinstance(x, s.Add) else [x])))
 
 
 def renamed(node: s.Node, names: Mapping[str, str]) -> s.Node:
     """`node` with these names changed everywhere."""
-    if isinstance(node, s.Name):
-        return s.Name(names.get(node.id, node.id))
-    return s.map_children(node, lambda child: renamed(child, names))
+    return s.substituted(node, {s.Name(old): s.Name(new) for old, new in names.items()})
 
 
 def signs(tree: s.Node) -> Iterator[s.Node]:
@@ -134,7 +140,7 @@ def signs(tree: s.Node) -> Iterator[s.Node]:
         if place.is_whole_term:
             yield place.put(negated(place.node))
         if isinstance(node := place.node, s.Comparison) and node.op[0] in "<>":
-            yield place.put(s.Comparison(node.op, node.right, node.left))
+            yield place.put(replace(node, op=node.op.translate(str.maketrans("<>", "><"))))
 
 
 def transposes(tree: s.Node, is_array: Callable[[s.Node], bool]) -> Iterator[s.Node]:
@@ -155,8 +161,10 @@ def transposes(tree: s.Node, is_array: Callable[[s.Node], bool]) -> Iterator[s.N
         turned = isinstance(place.node, s.Transpose) or (
             place.parent and isinstance(place.parent.node, s.Transpose)
         )
-        if not turned and is_array(place.node):
-            yield place.put(s.Transpose(place.node))
+        if not turned and is_array(node := place.node):
+            if isinstance(node, s.Binary) and isinstance(node.right, s.Transpose):
+                yield place.put(s.Binary(node.op, node.right.operand, transposed(node.left)))
+            yield place.put(s.Transpose(node))
     for place in found:
         if isinstance(node := place.node, s.Binary) and node.op == "@":
             left, right = node.left, node.right
@@ -203,6 +211,24 @@ def without_reduction(tree: s.Node) -> Iterator[s.Node]:
             yield place.put(node.args[0])
 
 
+def with_sum(left: s.Node, tree: s.Node) -> Iterator[s.Node]:
+    """A sum over an index that the left side lacks, as Einstein's convention would imply."""
+    items = (item for node in s.walk(tree) for item in getattr(node, "items", ()))
+    for letter in dict.fromkeys(item for item in items if isinstance(item, s.Name)):
+        for place in places(tree) if letter not in s.walk(left) else ():
+            if place.is_whole_term and letter in s.walk(place.node):
+                yield place.put(s.Call("sum", (place.node, letter)))
+
+
+def summed_apart(tree: s.Node) -> Iterator[s.Node]:
+    """The sum over the samples put round one term alone."""
+    if isinstance(tree, s.Add):
+        for name, (k, term) in itertools.product(
+            ("batch_sum", "batch_mean"), enumerate(tree.terms)
+        ):
+            yield s.Add((*tree.terms[:k], s.Call(name, (term,)), *tree.terms[k + 1 :]))
+
+
 def averages(tree: s.Node) -> Iterator[s.Node]:
     """A sum for a mean, or the reverse."""
     for place in places(tree):
@@ -233,6 +259,13 @@ def numbers(tree: s.Node, exponents: bool) -> Iterator[s.Node]:
             )
 
 
+def thresholds(tree: s.Node) -> Iterator[s.Node]:
+    """One number that is compared with something, rounded."""
+    for place in places(tree):
+        if isinstance(place.node, s.Number) and place.is_compared:
+            yield place.put(s.Number(Fraction(round(place.node.value))))
+
+
 def powers(tree: s.Node) -> Iterator[s.Node]:
     """A power, root or absolute value added or dropped, or a quotient for a product."""
     for place in places(tree):
@@ -258,14 +291,26 @@ def without_factor(tree: s.Node, wanted: Callable[[s.Node], bool]) -> Iterator[s
 
 
 def without_term(tree: s.Node) -> Iterator[s.Node]:
-    """One term, or one clamp or special case, dropped."""
+    """One term dropped."""
     for place in places(tree):
-        match place.node:
-            case s.Add(terms):
-                for rest in itertools.combinations(terms, len(terms) - 1):
-                    yield place.put(s.Add(rest) if len(rest) > 1 else rest[0])
-            case s.Call("where", (_, *branches)) | s.Call("max" | "min", (*branches,)):
-                yield from map(place.put, branches if len(branches) == 2 else ())
+        if isinstance(node := place.node, s.Add):
+            for rest in itertools.combinations(node.terms, len(node.terms) - 1):
+                yield place.put(s.Add(rest) if len(rest) > 1 else rest[0])
+
+
+def without_clamp(tree: s.Node) -> Iterator[s.Node]:
+    """One mask, special case or clamp dropped, the last at one end or both."""
+
+    def branches(node: s.Node) -> Iterator[s.Node]:
+        match node:
+            case s.Call("where", (_, *both)) | s.Call("max" | "min", (*both,)) if len(both) == 2:
+                yield from both
+                for branch in both:
+                    yield from branches(branch)
+
+    for place in places(tree):
+        yield from map(place.put, branches(place.node))
+    yield from without_factor(tree, lambda node: isinstance(node, s.Comparison))
 
 
 def other_names(tree: s.Node, rivals: Callable[[str], Sequence[str]]) -> Iterator[s.Node]:

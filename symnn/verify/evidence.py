@@ -9,7 +9,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import gmpy2
 import numpy as np
@@ -18,11 +18,13 @@ from sympy import Expr
 
 from ..equations.atoms import BATCH, SAMPLE, Constant
 from ..equations.binders import Binder
+from ..equations.errors import LimitError, ModelError
 from ..equations.nodes import Apply, Compare, Partial
 from ..equations.program import needed
 from ..equations.traversal import subexpressions, tensors
 from .claims import Claim
-from .interpreter import Branch, Trace
+from .edges import beside_threshold, past_numbers
+from .interpreter import Branch, Test, Trace
 from .oracle import Oracle, Plan, floats
 from .points import STYLES, Sampler, Style, nearest_given
 from .precise import Array, difference, each, finite, undefined
@@ -34,6 +36,7 @@ _FEWEST_POINTS = 3
 _REPEATS = 2  # points at which each branch should be taken
 _NEAR = 160  # a reach that needs no costly precision
 _ENOUGH_ENTRIES = 100
+_MOST_THRESHOLDS = 8
 _POSITIVE = (Style(0.5, 0.5, 1), Style(3, 3, 1), Style(0.1, 0.1, 1), Style(20, 1, 1))
 
 
@@ -137,10 +140,13 @@ class Trial:
         return None if base is None else Sides(self, base)
 
     def run(self, effort: float = 1) -> Evidence:
-        """Tests point after point, until one fails or there has been enough work."""
+        """Tests point after point, until one fails or there has been enough work.
+
+        Only a full effort tests the edges.
+        """
         points = entries = invalid = 0
         for seed, style in self._schedule():
-            enough = effort if points >= _FEWEST_POINTS else 1 if points else 4
+            enough = effort if points >= _FEWEST_POINTS else max(effort, 0.3) if points else 4
             if self.work > _WORK * enough or (not points and invalid > 8 * effort):
                 break
             if self.sampler.point(seed, style) is None:
@@ -163,6 +169,14 @@ class Trial:
             if isinstance(outcome, Evidence):
                 return outcome
             points, entries = points + bool(outcome), entries + outcome
+        try:
+            for seed, style in self._edges() if points and effort >= 1 else ():
+                outcome = 0 if self.sampler.point(seed, style) is None else self._test(seed, style)
+                if isinstance(outcome, Evidence):
+                    return outcome
+                points += bool(outcome)
+        except (LimitError, ModelError):  # the sizes that a branch needs are out of reach
+            return Evidence(points, untried=True)
         untried = any(not self._branches[key, way] for key, _ in self._own for way in (False, True))
         return Evidence(points, untried=untried)
 
@@ -173,6 +187,33 @@ class Trial:
         yield from self._for_branches()
         yield from usual[2:]
         yield from enumerate(_POSITIVE * 3, start=len(usual))
+
+    def _edges(self) -> Iterator[tuple[int, Style]]:
+        """Points beside each threshold, the claim's own first, and then at large sizes."""
+        yield from self._beside_thresholds()
+        yield from ((0, style) for style in past_numbers(self._nodes))
+
+    def _beside_thresholds(self) -> Iterator[tuple[int, Style]]:
+        limit, own = self.work + _WORK / 2, {test for test, _ in self._own}
+        for seed in range(2):
+            sides = self.at(Spot(seed, STYLES[0], _bits(0)))
+            tests = sorted(sides.trace.compared if sides else (), key=lambda test: test not in own)
+            for test in tests[:_MOST_THRESHOLDS]:
+                if self.work > limit:
+                    return
+                sources = nearest_given(self.plan.program, tensors(test[0]))
+                movable = [t for t in sources if t not in self.claim.scope.index_inputs]
+                movable.sort(key=lambda t: (t in self.sampler.constraints.given, len(t.shape)))
+                margins = partial(self._margins, test, seed)
+                yield from ((seed, style) for style in beside_threshold(margins, movable[:3]))
+
+    def _margins(self, test: Test, seed: int, style: Style) -> Array | None:
+        """How far each entry of a comparison is from a tie."""
+        if (sides := self.at(Spot(seed, style, _bits(0)))) is None:
+            return None
+        self.work += sides.trace.work
+        pair = sides.trace.compared.get(test)
+        return None if pair is None else floats(difference(*pair))
 
     def _for_branches(self) -> Iterator[tuple[int, Style]]:
         """Points that scale one tensor behind a one-sided comparison, while there is one."""
@@ -194,23 +235,28 @@ class Trial:
         seen = (*self._branches, *self._own)
         return [key[0] for key, way in seen if self._branches[key, not way] < _REPEATS]
 
-    def _thresholds(self) -> list[float]:
-        """The sizes of the numbers that take part in branching, other than those near 1."""
+    @cached_property
+    def _nodes(self) -> set[Expr]:
+        """Every part of the claim, of the equations behind it, and of their functions."""
         program = self.plan.program
         stack = [self.claim.left, self.claim.right]
         stack += [program[t] for t in needed(program, self.claim.tensors) if t in program]
-        numbers, seen = set[Expr](), set[Expr]()
+        seen = set[Expr]()
         while stack:
             for node in set(subexpressions(stack.pop())) - seen:
                 seen.add(node)
                 if isinstance(node, Apply) and node.function.definition is not None:
                     stack.append(node.function.definition)
-                if isinstance(node, Compare) or (
-                    isinstance(node, Apply) and node.function.arity > 1
-                ):
-                    parts = (part for part in subexpressions(node) if not isinstance(part, Binder))
-                    values = (part.value if isinstance(part, Constant) else part for part in parts)
-                    numbers |= {abs(value) for value in values if isinstance(value, sympy.Rational)}
+        return seen
+
+    def _thresholds(self) -> list[float]:
+        """The sizes of the numbers that take part in branching, other than those near 1."""
+        numbers = set[Expr]()
+        for node in self._nodes:
+            if isinstance(node, Compare) or (isinstance(node, Apply) and node.function.arity > 1):
+                parts = (part for part in subexpressions(node) if not isinstance(part, Binder))
+                values = (part.value if isinstance(part, Constant) else part for part in parts)
+                numbers |= {abs(value) for value in values if isinstance(value, sympy.Rational)}
         return sorted(float(n) for n in numbers if 1e-8 < n < 0.2 or 3 < n < 1e100)[:8]
 
     def _test(self, seed: int, style: Style) -> Evidence | int:

@@ -9,11 +9,19 @@ from ..equations import syntax as s
 from ..equations.atoms import Shape, Tensor
 from ..equations.errors import SymnnError
 from ..equations.lowering import lower_claim
+from ..equations.parser import parse_expression
 from ..equations.program import needed
 from ..equations.scope import Scope
 from . import edits
 from .claims import Link, read_claim
 from .reference import Reference
+
+# By a tensor's rank, and whether the claim is ill-shaped.
+_BIAS_FORMS = {
+    (1, True): ("with_bias({})",),
+    (2, True): ("{}[:, 1:]",),
+    (2, False): ("pad({}[:, 1:], 1, 0)",),
+}
 
 
 class Guesses:
@@ -66,6 +74,16 @@ class Guesses:
         )
         return sorted(others, key=distance)[:16]
 
+    def bias_units(self) -> Iterator[s.Node]:
+        """A bias unit added or left out, or its weights spared, in a model that has them."""
+        system = self.reference.system
+        if system is None or "with_bias" not in system.spec.equations:
+            return
+        for place in edits.places(self.link.side):
+            if isinstance(node := place.node, s.Name):
+                forms = _BIAS_FORMS.get((len(self._shape(node) or ()), self.ill_shaped), ())
+                yield from (place.put(parse_expression(form.format(node.id))) for form in forms)
+
     def with_pieces(self, start: int, stop: int) -> Iterator[s.Node]:
         """A term or factor of the derived formulas put in, those not yet in the claim first."""
         link, own = self.link, set(s.walk(self.link.side))
@@ -106,6 +124,8 @@ class Guesses:
             own = self._shape(form)
             for place in edits.places(link.side):
                 there = self._shape(place.node)
+                if place.is_compared:
+                    continue
                 fits = own is None or there is None or not there or len(own) <= len(there)
                 if fits and (place.is_whole_term or _is_matrix_factor(place)):
                     yield place, form

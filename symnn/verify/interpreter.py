@@ -33,8 +33,8 @@ MOST_WORK = 12_000_000  # for one tensor, in operations on short numbers
 _MATRIX = {b.Det: p.determinant, b.Inverse: p.inverse, b.PseudoInverse: p.pseudo_inverse}
 
 
-# A comparison, after the calls whose definitions hold it, and one way that it came out.
-Branch = tuple[tuple[Any, ...], bool]
+Test = tuple[Any, ...]  # a comparison, after the calls whose definitions hold it
+Branch = tuple[Test, bool]  # one way that it came out
 
 
 @dataclass
@@ -46,6 +46,7 @@ class Trace:
     beyond: bool = False  # whether an exponential went past `FARTHEST`
     kinked: bool = False  # whether a difference was taken exactly on a kink
     branches: set[Branch] = field(default_factory=set)
+    compared: dict[Test, tuple[Array, Array]] = field(default_factory=dict)  # the two sides
 
     @classmethod
     def merged(cls, traces: Sequence["Trace"]) -> "Trace":
@@ -56,6 +57,7 @@ class Trace:
             any(trace.beyond for trace in traces),
             any(trace.kinked for trace in traces),
             set().union(*(trace.branches for trace in traces)),
+            {test: sides for trace in traces for test, sides in trace.compared.items()},
         )
 
     def spend(self, operations: int, precision: int) -> None:
@@ -129,10 +131,12 @@ class Interpreter:
                     self._note_branches(expr, condition != 0)
                 return np.where(p.undefined(condition), condition, chosen)
             case n.Compare():
-                order = self._order(*map(self.value, expr.sides))
+                left, right = map(self.value, expr.sides)
+                order = self._order(left, right)
                 holds = n.COMPARISONS[expr.op](order, 0)
                 if self.call or tensors(expr):
                     self._note_branches(expr, holds)
+                    self._note_sides(expr, left, right)
                 return np.where(p.undefined(order), order, p.indicator(holds))
             case n.Delta():
                 left, right = map(self._integers, expr.args)
@@ -234,6 +238,10 @@ class Interpreter:
     def _note_branches(self, key: Any, taken: Any) -> None:
         self.trace.branches.update(((*self.call, key), bool(way)) for way in np.unique(taken))
 
+    def _note_sides(self, key: Any, left: Array, right: Array) -> None:
+        if not self.frame.depth:
+            self.trace.compared[(*self.call, key)] = self._unnudged(left), self._unnudged(right)
+
     def _note_reach(self, exponents: Any) -> None:
         bits = np.abs(np.asarray(exponents, dtype=object).astype(float)) / math.log(2)
         self.trace.reach = max(self.trace.reach, bits[bits <= FARTHEST].max(initial=0))
@@ -255,8 +263,10 @@ class Interpreter:
 
     def _primitive(self, name: str, u: Array) -> Array:
         if name in ("abs", "sign"):
-            sign = self._order(u, self.value(sympy.S.Zero))
+            zero = self.value(sympy.S.Zero)
+            sign = self._order(u, zero)
             self._note_branches(name, sign > 0)
+            self._note_sides(name, u, zero)
             return np.asarray(sign * u, dtype=object) if name == "abs" else sign
         self._spend(120 if name == "erf" else 12, u)
         if name in ("exp", "erf"):

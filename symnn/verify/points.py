@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from ..equations.traversal import tensors
 from .constraints import Constraints
 from .interpreter import Trace
 from .oracle import Oracle, Plan, Point
-from .precise import Array, undefined
+from .precise import Array, each, undefined
 
 _ROOMY = 120  # entries in the largest tensor, above which smaller sizes are preferred
 
@@ -34,6 +35,8 @@ class Style:
     sign: int = 0  # 0 for both
     spread: float = 0  # each entry is scaled by up to this many powers of ten, either way
     focus: tuple[Tensor, float, int] | None = None  # one tensor, with its own scale and sign
+    shift: tuple[Tensor, float] | None = None  # one tensor, moved this far once all are drawn
+    size: tuple[str, int] | None = None  # one size, raised to this
 
     @property
     def mild(self) -> bool:
@@ -72,27 +75,30 @@ class Sampler:
         self.forward = Plan(scope.program)
         named = (*scope.tensors.values(), *needed(scope.program, scope.program))
         self.given = sorted({t for t in named if t not in scope.program}, key=lambda t: t.name)
-        program = dict(scope.program)
-        for tensor in scope.tensors.values():
-            if scope.objective is not None and gradient_of(tensor) not in self.given:
-                program.setdefault(
-                    gradient_of(tensor), Partial(entry(scope.objective), entry(tensor))
-                )
-        self.plan = Plan(program)
         self.constraints = Constraints(scope, assumptions)
         self._shapes = list({tensor.axes for tensor in (*self.given, *scope.program)})
         self.traces: dict[tuple[int, Style], Trace] = {}  # of each point's forward pass
-        self._sizes: dict[int, dict[str, int]] = {}
+        self._sizes: dict[object, dict[str, int]] = {}
         self._points: dict[tuple[int, Style], Point | None] = {}
         self._oracles: dict[tuple[int, Style, int], Oracle] = {}
+
+    @cached_property
+    def plan(self) -> Plan:
+        """The model's equations, and the gradient of each of its tensors."""
+        program, objective = dict(self.scope.program), self.scope.objective
+        for tensor in self.scope.tensors.values():
+            if objective is not None and gradient_of(tensor) not in self.given:
+                program.setdefault(gradient_of(tensor), Partial(entry(objective), entry(tensor)))
+        return Plan(program)
 
     def point(self, seed: int, style: Style | None = None) -> Point | None:
         """The point of this number, or None if no valid one was found."""
         style = style or STYLES[seed % len(STYLES)]
         if (seed, style) not in self._points:
-            point = Point(self.sizes(seed), {}, seed)
+            point = Point(self.sizes(seed, style.size), {}, seed)
             oracle = Oracle(self.forward, point, 256)
-            found = self._settle(oracle, style, random.Random(seed))
+            fill = self._shift if style.shift else self._settle
+            found = fill(oracle, style, random.Random(seed))
             self.traces[seed, style] = oracle.history(self.scope.program)
             self._points[seed, style] = point if found else None
         return self._points[seed, style]
@@ -104,14 +110,15 @@ class Sampler:
             return None
         return self._oracles.setdefault((seed, style, bits), Oracle(self.plan, point, bits))
 
-    def sizes(self, seed: int) -> dict[str, int]:
+    def sizes(self, seed: int, raised: tuple[str, int] | None = None) -> dict[str, int]:
         """Small sizes that meet the requirements: unequal and above 1, as far as possible."""
         seed %= 6
-        if seed not in self._sizes:
+        if (seed, raised) not in self._sizes:
             rng = random.Random(seed)
             found: list[tuple[float, dict[str, int]]] = []
             for attempt in range(600):
-                sizes = self._draw_sizes(rng, attempt) | {BATCH.name: (2, 3, 2, 2, 4, 3)[seed]}
+                fixed = {BATCH.name: (2, 3, 2, 2, 4, 3)[seed]} | dict([raised] if raised else [])
+                sizes = self._draw_sizes(rng, attempt, fixed)
                 if (penalty := self._penalty(sizes)) is not None:
                     found.append((penalty, sizes))
                     if not penalty or (len(found) > 11 and min(f[0] for f in found) < 2):
@@ -120,14 +127,16 @@ class Sampler:
                     break
             if not found:
                 raise ModelError("no small sizes meet the conditions that the equations set.")
-            self._sizes[seed] = min(found, key=lambda pair: pair[0])[1]
-        return self._sizes[seed]
+            self._sizes[seed, raised] = min(found, key=lambda pair: pair[0])[1]
+        return self._sizes[seed, raised]
 
-    def _draw_sizes(self, rng: random.Random, attempt: int) -> dict[str, int]:
+    def _draw_sizes(
+        self, rng: random.Random, attempt: int, fixed: dict[str, int]
+    ) -> dict[str, int]:
         names = sorted(n for n, size in self.scope.sizes.items() if size not in self.scope.aliases)
         pool = [2, 3, 4, 5][: 4 if len(names) < 5 and attempt % 2 == 0 else 3 - attempt % 2]
         small = rng.sample(pool, len(pool)) + rng.choices(pool, k=len(names))
-        sizes = dict(zip(rng.sample(names, len(names)), small, strict=False))
+        sizes = dict(zip(rng.sample(names, len(names)), small, strict=False)) | fixed
         # Raise the sizes that a requirement or an axis of length 1 finds too small.
         gaps = [(r.right - r.left, 0) for r in self.scope.requirements if r.op == "<="]
         gaps += [(size, 2) for shape in self._shapes for size in shape if not size.is_Atom]
@@ -159,6 +168,20 @@ class Sampler:
         single = any(point.length(s) < 2 for shape in self._shapes for s in shape if s != 1)
         return 2 * single + max(0, math.log(largest / roomy)) / 4
 
+    def _shift(self, oracle: Oracle, style: Style, rng: random.Random) -> bool:
+        """Takes the values of the unshifted point, and moves one tensor in a fixed direction."""
+        point, start = oracle.point, self.point(oracle.point.variant, replace(style, shift=None))
+        if start is None or style.shift is None or style.shift[0] not in start.values:
+            return False
+        tensor, amount = style.shift
+        point.values.update(start.values)
+        point.values[tensor] = each(
+            lambda x: x + Fraction(amount) * rng.choice((1, 2, 3, 4)) / 4, start.values[tensor]
+        )
+        if self._constrained([tensor]) and not self.constraints.impose(point, rng):
+            return False
+        return not any(_is_broken(oracle.value(defined)) for defined in self.forward.blocks)
+
     def _settle(self, oracle: Oracle, style: Style, rng: random.Random) -> bool:
         """Draws values, then draws again those behind each tensor that is undefined or dead."""
         point, tries = oracle.point, Counter[Tensor]()
@@ -170,7 +193,7 @@ class Sampler:
             tensor = order[place]
             value = oracle.value(tensor)
             rows = value.reshape(point.samples if tensor.per_sample else 1, -1)
-            broken = undefined(value).any() or (value == math.inf).any()
+            broken = _is_broken(value)
             dead = rows.shape[1] > 1 and tries[tensor] < 8 and (rows == 0).all(axis=1).any()
             if not (broken or dead):
                 place += 1
@@ -227,6 +250,10 @@ class Sampler:
             return Fraction(f"{size:.3g}") * (sign or rng.choice((-1, 1)))
 
         return np.array([number() for _ in range(math.prod(shape))], dtype=object).reshape(shape)
+
+
+def _is_broken(value: Array) -> bool:
+    return bool(undefined(value).any() or (value == math.inf).any())
 
 
 def nearest_given(program: Program, results: Iterable[Tensor]) -> list[Tensor]:

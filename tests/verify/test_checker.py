@@ -112,6 +112,19 @@ REPAIRS = [
     (SOFTMAX, "grad(z) = (p - y) * p * (1 - p)", "other", "p - y"),
     (SOFTMAX, "grad(z) = (p - y) * p", "extra term", "p - y"),
     (SOFTMAX, "grad(W)[k, i] = (z[k] - y[k]) * x[i]", "wrong variable", "(p[k] - y[k]) * x[i]"),
+    (SOFTMAX, "grad(W) = x @ (p - y).T", "transpose", "(p - y) @ x.T"),
+    (SOFTMAX, "grad(W) = 0", "missing term", "outer(grad(z), x)"),
+    (SOFTMAX, "p = softmax(W @ x)", "missing term", "softmax(W @ x + b)"),
+    (SOFTMAX, "diff(z[i], W[j, k]) = x[k]", "missing term", "x[k] * (i == j)"),
+    (SOFTMAX, "grad(W) = outer(p - y, max(min(x, 1000), -1000))", "extra term", "outer(p - y, x)"),
+    (SOFTMAX, "grad(x)[i] = W[k, i] * grad(z)[k]", "missing term", "sum(W[k, i] * grad(z)[k], k)"),
+    (COURSE, "grad(a2) = Theta2.T @ grad(z3)", "shape", "Theta2[:, 1:].T @ grad(z3)"),
+    (
+        COURSE,
+        "grad(Theta2) = batch_sum(outer(grad(z3), with_bias(a2))) + 2 * Theta2 / batch_size()",
+        "extra term",
+        "batch_sum(outer(grad(z3), with_bias(a2))) + 2 * pad(Theta2[:, 1:], 1, 0) / batch_size()",
+    ),
     (SOFTMAX, "grad(z) = p - y + 1e-60", "extra term", "p - y"),
     (FREE, "grad(z) = p - y", "assumption", "p * sum(y) - y"),
     (QUADRATIC, "grad(x) = 2 * A @ x", "assumption", "(A + A.T) @ x"),
@@ -208,8 +221,99 @@ def test_nothing_passes_unchecked(text, words):
 
 
 def test_an_ill_shaped_helper_is_the_bad_line():
-    result = SOFTMAX.check("d = p - x\ngrad(z) = d")
+    result = SOFTMAX.check("d = p - x")
     assert (result.verdict, result.line, result.mistake) == ("wrong", 1, "shape")
+
+
+def test_a_later_claim_repairs_an_ill_shaped_helper():
+    result = SOFTMAX.check("d = p - y\ng = W @ d\nh = 2 * g\ngrad(x) = h / 2")
+    assert (result.line, result.mistake, result.correct) == (2, "transpose", "g = W.T @ d")
+    assert "g = W.T @ d" in result.claims[-1].message
+
+
+@pytest.mark.parametrize(
+    ("helper", "mistake", "mended"),
+    [
+        ("d = W2 @ grad(z2)", "transpose", "d = W2.T @ grad(z2)"),
+        ("d = W2.T @ grad(z1)", "wrong variable", "d = W2.T @ grad(z2)"),
+        ("d = -W2.T @ grad(z2)", "sign", "d = W2.T @ grad(z2)"),
+        (
+            "d[j] = sum(W2[j, k] * grad(z2)[k], k)",
+            "transpose",
+            "d[j] = sum(W2[k, j] * grad(z2)[k], k)",
+        ),
+    ],
+)
+def test_a_mistake_in_a_helper_is_named_there(helper, mistake, mended):
+    result = TANH.check(f"{helper}\ngrad(z1)[i] = d[i] * (1 - a1[i]**2)")
+    assert (result.verdict, result.line, result.mistake) == ("wrong", 2, mistake)
+    assert f"line 1 should be {mended}." in result.message
+    assert TANH.check(f"{helper}\n{result.correct}").claims[0].ok
+
+
+def test_a_helper_that_a_right_claim_has_used_is_not_blamed():
+    result = SOFTMAX.check("d = p - y\ngrad(z) = d\ngrad(b) = -d")
+    assert result.correct == "grad(b) = d" and "line 1" not in result.message
+
+
+@pytest.mark.parametrize(
+    ("text", "mistake", "right"),
+    [
+        ("(a + b)**2 = a**2 + b**2", "missing term", "a**2 + b**2 + 2 * a * b"),
+        ("exp(a + b) = exp(a) + exp(b)", "other", "exp(a) * exp(b)"),
+        ("diff(x**3, x) = 2 * x", "other", "3 * x**2"),
+    ],
+)
+def test_scalar_identities_are_repaired(text, mistake, right):
+    result = symnn.check(text)
+    assert (result.mistake, result.correct) == (mistake, f"{text.partition(' = ')[0]} = {right}")
+
+
+def test_an_entry_of_a_jacobian_is_worked_out():
+    result = SOFTMAX.check("diff(p[i], z[j]) = p[i] * (1 - p[j])")
+    assert "i == j" in result.correct and SOFTMAX.check(result.correct)
+
+
+def test_e_is_pointed_out_as_a_plain_name():
+    assert "exp(...)" in symnn.check("diff(e**x, x) = e**x").message
+
+
+CLIPPED = symnn.mlp([4, 6, 3], activation="min(max(u, 0), 6)", loss="huber")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "grad(z1) = grad(a1) * (z1 > 0) * (z1 < 5.9)",
+        "grad(z1) = grad(a1) * (z1 > 0) * (z1 < 6.00001)",
+        "grad(z1) = grad(a1) * (z1 > 1e-9) * (z1 < 6)",
+        "grad(z2) = where(abs(a2 - y) < 1.001, a2 - y, sign(a2 - y))",
+    ],
+)
+def test_a_threshold_that_is_a_little_off_is_refuted(text):
+    result = CLIPPED.check(text)
+    assert result.verdict == "wrong" and result.assumption is None
+    assert CLIPPED.check(result.correct).verdict == "proved"
+
+
+WINDOW = symnn.Model(
+    "y[t] = sum((s <= t) * (t - s < 9) * x[s] * w[s] * w[t], s)", {"x": "T"}, {"w": "T"}
+)
+
+
+@pytest.mark.parametrize(
+    ("model", "text", "verdict"),
+    [
+        (DIGITS, "grad(b1)[j] = grad(z1)[j] * (j < 40)", "wrong"),
+        (MEAN, "grad(x)[j] = sum(W[k, j] * grad(z)[k], k < 7)", "wrong"),
+        (SOFTMAX, "grad(b) = (p - y) * (batch_size() < 8)", "wrong"),
+        (SOFTMAX, "grad(b)[k] = (p[k] - y[k]) * (k < 3 * I)", "wrong"),
+        (SOFTMAX, "grad(b)[k] = (p[k] - y[k]) * (k < 1000000)", "undecided"),
+        (WINDOW, "y[t] = sum((s <= t) * x[s] * w[s] * w[t], s)", "wrong"),
+    ],
+)
+def test_sizes_go_past_the_numbers_in_a_condition(model, text, verdict):
+    assert model.check(text).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -237,12 +341,15 @@ def test_unreadable_text_raises_with_its_place(text, line, column):
         ("min(u, 6) = u", "wrong"),
         ("max(u, -5000) = u", "wrong"),
         ("relu(u) / u = 1", "wrong"),
+        ("relu(u) = u * (u > 1e-6)", "wrong"),
+        ("(sigmoid(u) > 0.5) = (u > 0.001)", "wrong"),
+        ("(log(u) > 0) = (u > 1)", "agrees"),
         ("diff(u**3, u) = 3 * exp(2 * log(u))", "wrong"),
         ("sigmoid'(u) = sigmoid(u) * sigmoid(-u) * sign(20 - u)", "wrong"),
         ("sigmoid'(u) = max(sigmoid(u) * sigmoid(-u), 1e-30)", "wrong"),
         ("softplus(u) = where(u > 100, u, log(1 + exp(u)))", "wrong"),
         ("gelu(u) = u * (1 + tanh(sqrt(2/pi) * (u + 0.044715 * u**3))) / 2", "wrong"),
-        ("sigmoid(u) = where(u > 1e6, 0, sigmoid(u))", "undecided"),
+        ("sigmoid(u) = where(u > 1e6, 0, sigmoid(u))", "wrong"),
         ("log(-exp(u)) = u", "undecided"),
     ],
 )
