@@ -217,7 +217,8 @@ def first_largest(a: Array, axes: Axes, top: Array) -> Array:
     count = math.prod([a.shape[axis] for axis in axes])
     if count > FEW or a.size < MANY:
         turned = a.transpose(*rest, *axes)
-        first = turned.reshape(-1, count).argmax(1)[:, None] == np.arange(count)
+        first = np.zeros(a.size, bool)
+        first[turned.reshape(-1, count).argmax(1) + np.arange(0, a.size, count)] = True
         return first.reshape(turned.shape).transpose(_undoing((*rest, *axes)))
     top = np.broadcast_to(top, a.shape)
     rest.sort(key=lambda axis: -abs(a.strides[axis]))
