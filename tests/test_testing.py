@@ -85,6 +85,20 @@ def test_a_clip_that_small_inputs_hide_is_found():
     assert failure(NET, lambda p, x, y: backprop(p, x, y, cap=6)).startswith("grad(W")
 
 
+def test_a_clip_is_found_in_a_wide_model_too():
+    def clipped(params, x):
+        return np.clip(x @ params["W"].T, 0, 6)
+
+    wide = symnn.Model("y = relu(W @ x)", {"x": "784"}, {"W": "256 784"})
+    with pytest.raises(AssertionError, match="differs"):
+        assert_matches(wide, clipped, "forward")
+
+
+def test_a_result_that_is_no_array_is_refused():
+    with pytest.raises(symnn.SymnnError, match="an array for each of W1, b1"):
+        assert_matches(symnn.mlp([3, 2]), lambda params, x, y: (0.5, dict(params)))
+
+
 def test_overflow_is_reported_apart():
     def function(params, x, y):
         return backprop(params, x, y, softmax=naive_softmax)

@@ -81,14 +81,14 @@ def small_cases(system: System) -> Iterator[Case]:
 def declared_cases(system: System) -> Iterator[Case]:
     """Cases at the declared sizes, which are too large for the oracle."""
     sampler = _sampler(system)
-    for seed, style in enumerate((_ORDINARY[0], _ORDINARY[3], _LARGE[1])):
+    for seed, style in enumerate((_ORDINARY[0], _ORDINARY[3], _LARGE[1], _ORDINARY[-1])):
         point, rng = Point(sampler.sizes(seed), {}), np.random.default_rng(seed)
         for tensor in sampler.given:
             point.values[tensor] = _drawn(system, tensor, point, style, rng)
         for tensor in sampler.constraints.movable:
             point.values[tensor] = each(lambda x: Fraction(f"{x:.3g}"), point.values[tensor])
         if sampler.constraints.impose(point, random.Random(seed)):
-            yield _case(sampler, point, 9, style)
+            yield _case(sampler, point, 9 if style.mild else 30, style)
 
 
 def _drawn(

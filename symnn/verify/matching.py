@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..equations.atoms import BATCH
+from ..equations.errors import ArgumentError
 from .cases import Case
 from .precise import Array
 from .result import array_text
@@ -45,7 +46,13 @@ class Signature:
         plain = (
             (name, x.detach().cpu() if hasattr(x, "detach") else x) for name, x in returned.items()
         )
-        return {name: np.asarray(x, dtype=float) for name, x in plain if x is not None}
+        try:
+            return {name: np.asarray(x, dtype=float) for name, x in plain if x is not None}
+        except (TypeError, ValueError):
+            raise ArgumentError(
+                f"the function must return an array for each of {', '.join(self.results)}, as a"
+                " dict or in that order, and nothing else."
+            ) from None
 
     def source(self, case: Case) -> str:
         """Python that makes the arguments."""
