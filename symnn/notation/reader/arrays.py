@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import sympy
 
+from ...equations import syntax as s
 from ...equations.atoms import BATCH
 from ...equations.errors import ParseError
 from . import typeset as t
@@ -31,13 +32,26 @@ def read_cases(reader: "Interpreter", rows: tuple[t.Listed, ...]) -> Quantity:
         open_tests = [truth for truth in truths if isinstance(truth, Quantity)]
         if not open_tests or place == len(rows) - 1:
             for test, case in reversed(cases):
-                value = reader.algebra.elementwise(lambda *a: call("where", *a), test, case, value)
+                value = _either(reader, test, case, value)
             return value
         test = open_tests[0]
         for other in open_tests[1:]:
             test = reader.algebra.binary("*", test, other)
         cases.append((test, value))
     raise NoLayer("none of the cases applies.")
+
+
+def _either(reader: "Interpreter", test: Quantity, case: Quantity, other: Quantity) -> Quantity:
+    """`case` where `test` holds, else `other`. Cases on a target of 0 or 1 are weighted by it."""
+    algebra, network = reader.algebra, reader.vocabulary.network
+    match test.node:
+        case s.Comparison("==", label, digit) if network and digit in (ZERO, ONE):
+            if s.core(label) == s.Name(network.target or ""):
+                reader.choices.doubt = "its cases hold only for targets of 0 and 1"
+                weights = (label, s.Add((ONE, s.Neg(label))))[:: 1 if digit == ONE else -1]
+                pairs = zip(map(test.holding, weights), (case, other), strict=True)
+                return algebra.add([algebra.binary("*", *pair) for pair in pairs])
+    return algebra.elementwise(lambda *nodes: call("where", *nodes), test, case, other)
 
 
 def _conditions(box: t.Box) -> tuple[t.Box, ...]:

@@ -51,6 +51,8 @@ class Choices:
     misfit: str = ""
     # Why a failure would not prove the author wrong, if it would not.
     doubt: str = ""
+    # Why a failure would mean that the equation is about something else, if it would.
+    aside: str = ""
 
     def pick(self, key: Hashable, options: Sequence[T]) -> T:
         """One of `options`, the likeliest first. Within a reading, one key gets one answer."""

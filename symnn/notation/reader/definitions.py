@@ -8,7 +8,6 @@ from . import typeset as t
 from .choices import LayerLetter, NoLayer, UnknownSymbol
 from .indices import AXIS, LAYER_LETTERS, SAMPLE, is_count
 from .interpreter import Interpreter
-from .network import names_in, substituted
 from .quantities import ZERO
 from .readings import Context, finished
 from .scripts import Scripts, is_bracketed
@@ -75,7 +74,7 @@ def _member(reader: Interpreter, left: t.Scripted, right: t.Box) -> Member | Non
     if sum(letter.role == SAMPLE for letter in letters.values()) > 1:
         raise ParseError("a definition between different samples cannot be checked.")
     node = finished(reader, value.column)
-    if not names_in(node):
+    if not s.names_in(node):
         raise UnknownSymbol("it holds none of the model's values.")
     if isinstance(node, s.Subscript) and node.items == (ZERO,) and not indices:
         node = node.base if reader.vocabulary.shape(node.base)[0] == (1,) else node
@@ -116,7 +115,7 @@ def state_function(context: Context, glyph: str, argument: t.Glyph, right: t.Box
 
     def formula(reader: Interpreter) -> s.Node:
         reader.variable = argument
-        return substituted(reader.value(right).node, {VARIABLE: s.Name("u")})
+        return s.substituted(reader.value(right).node, {VARIABLE: s.Name("u")})
 
     node = next(context.interpretations([right], {}, formula))
     name = context.vocabulary.helper(glyph, (s.Name("u"),), node, function=True)

@@ -4,23 +4,25 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ...equations import syntax as s
-from ...equations.atoms import BATCH
+from ...equations.atoms import BATCH, Tensor
 from ...equations.errors import ParseError
+from ...equations.program import needed
 from . import typeset as t
 from .choices import Convention, UnknownSymbol
 from .indices import SAMPLE, is_count
 from .lookup import Found
-from .network import BATCH_SIZE, names_in
+from .network import BATCH_SIZE
 from .quantities import Quantity, call, transposed
 from .scripts import is_bracketed
-from .vocabulary import CUSTOMARY
+from .vocabulary import CUSTOMARY, DELTA
 
 if TYPE_CHECKING:
     from .interpreter import Interpreter
 
-PARTIAL, NABLA = r"\partial", r"\nabla"
+PARTIAL, NABLA, BAR = r"\partial", r"\nabla", r"\bar "
 ERROR_WITH_MEAN = Convention("error scale", "its error terms include the mean's 1/N", 1)
 NEGATIVE_ERROR = Convention("error sign", "its delta is minus the gradient", 2)
+BAR_IS_GRADIENT = Convention("bar", "a bar over a symbol marks the gradient by it", 2)
 DENOMINATOR_LAYOUT = Convention("layout", "its Jacobians have a row for each variable", 1)
 
 
@@ -29,7 +31,8 @@ def is_derivative(box: t.Box) -> bool:
     if not isinstance(box, t.Quotient) or len(t.factors(box.below)) < 2:
         return False
     signs = {t.name_of(t.factors(part)[0]) for part in (box.above, box.below)}
-    return signs in ({PARTIAL}, {"d"})
+    bare = all(isinstance(t.factors(part)[0], t.Glyph) for part in (box.above, box.below))
+    return signs in ({PARTIAL}, {"d"}) or (signs == {DELTA} and bare)
 
 
 def with_fractions(parts: tuple[t.Box, ...]) -> tuple[t.Box, ...]:
@@ -42,12 +45,6 @@ def with_fractions(parts: tuple[t.Box, ...]) -> tuple[t.Box, ...]:
             fraction = t.Quotient(t.product(above), t.product(below))
             return (*parts[: starts[-1]], fraction, *with_fractions(parts[slash + 3 :]))
     return parts
-
-
-def _core(node: s.Node) -> s.Node:
-    while isinstance(node, s.Subscript | s.Transpose):
-        node = node.base if isinstance(node, s.Subscript) else node.operand
-    return node
 
 
 def _inside(node: s.Node, name: str) -> s.Node:
@@ -67,16 +64,18 @@ class Derivatives:
     def __init__(self, reader: "Interpreter") -> None:
         self._reader, self._vocabulary, self._choices = reader, reader.vocabulary, reader.choices
         self._network = reader.vocabulary.network
+        self._after_d: list[Tensor] = []
 
     def read(self, parts: tuple[t.Box, ...], place: int) -> tuple[Quantity, int] | None:
         """The derivative that starts at `place`, if one does, and the place after it."""
         box, glyph = parts[place], t.name_of(parts[place])
         rest = parts[place + 1 :]
-        if isinstance(box, t.Quotient) and is_derivative(box):
-            sign, *operand = t.factors(box.above)
-            variables = self._variables(box.below, second=bool(t.scripted(sign).sups))
+        if isinstance(fraction := t.scripted(box).base, t.Quotient) and is_derivative(fraction):
+            sign, *operand = t.factors(fraction.above)
+            variables = self._variables(fraction.below, second=bool(t.scripted(sign).sups))
             if operand:
-                return self._of(tuple(operand), variables), place + 1
+                value = self._of(tuple(operand), variables)
+                return self._reader.scripted(value, t.scripted(box)), place + 1
         elif glyph in (NABLA, PARTIAL) and isinstance(box, t.Scripted) and box.subs and rest:
             variables = [box.subs[0]] * (2 if t.Numeral("2") in box.sups else 1)
         elif glyph == NABLA and rest:
@@ -123,10 +122,15 @@ class Derivatives:
         raise UnknownSymbol(r"\nabla does not say by what it differentiates.")
 
     def _prefixed(self, parts: tuple[t.Box, ...], place: int) -> tuple[Quantity, int] | None:
-        """`dW` for the gradient by W."""
+        """`dW`, or `\\bar W`, for the gradient by W."""
         box, vocabulary = t.scripted(parts[place]), self._vocabulary
         glyph = t.name_of(box)
-        if glyph[:1] != "d" or vocabulary.owns(glyph) or vocabulary.system is None:
+        if vocabulary.owns(glyph) or vocabulary.system is None:
+            return None
+        if glyph.startswith(BAR) and self._choices.follows(BAR_IS_GRADIENT):
+            by = self._reader.value(replace(box, base=t.Glyph(glyph.removeprefix(BAR))))
+            return self._gradient(by, of_sample=False), place + 1
+        if glyph[:1] != "d":
             return None
         if glyph != "d":
             variable, end = replace(box, base=t.Glyph(glyph[1:])), place + 1
@@ -139,11 +143,20 @@ class Derivatives:
         by = self._reader.value(variable)
         gradient = self._gradient(by, of_sample=False)
         self._reader.gradient_style = True
+        self._note_differential(self._variable(by))
         if self._is_per_sample(by):
             return gradient.holding(self.error_term(gradient.node, signed=False)), end
         if self._network and self._network.averaged and not self._choices.pick("d", (True, False)):
             gradient = self._gradient(by, of_sample=True)
         return gradient, end
+
+    def _note_differential(self, variable: s.Node) -> None:
+        """In `dz = W dx` the d goes forward, from what z is computed from: it is no gradient."""
+        scope = self._vocabulary.scope
+        self._after_d += filter(None, [scope.tensors.get(getattr(variable, "id", ""))])
+        sources = set(needed(scope.program, self._after_d[:1])) - set(self._after_d[:1])
+        if self._after_d[1:] and sources.issuperset(self._after_d[1:]):
+            self._choices.doubt = "its d may mark differentials, which cannot be checked"
 
     def error_term(self, gradient: s.Node, signed: bool) -> s.Node:
         """What a document calls delta: by custom, the gradient of one sample's own loss."""
@@ -183,7 +196,9 @@ class Derivatives:
         if network is None or network.sample_loss is None:
             return False
         if not (network.averaged or network.regularised):
-            return False
+            # The checker sums the other side over the samples, which a norm does not commute with.
+            normed = isinstance(t.scripted(self._reader.sides[0]).base, t.Group)
+            return normed and self._choices.pick("loss of one sample", (False, True))
         if glyph == r"\ell" and found.meaning.rank == CUSTOMARY:
             return True
         evidence = 2 if found.meaning.rank < CUSTOMARY or glyph[-1] == "J" else 1
@@ -222,17 +237,20 @@ class Derivatives:
             value = self._jacobian(value, variable)
         return value
 
-    def _variable(self, by: Quantity) -> str:
-        core = _core(by.node)
-        if not isinstance(core, s.Name) or core.id in self._vocabulary.helpers:
+    def _variable(self, by: Quantity) -> s.Node:
+        """The array that `by` is part of: one that the model names, or a derivative inside it."""
+        whole = s.core(by.node)
+        if isinstance(whole, s.Call) and whole.name == "diff":
+            return s.Call("diff", tuple(map(s.core, whole.args)))
+        if not isinstance(whole, s.Name) or whole.id in self._vocabulary.helpers:
             raise ParseError("a derivative can be taken only by a value that the model names.")
-        return core.id
+        return whole
 
     def _is_per_sample(self, by: Quantity) -> bool:
-        return self._vocabulary.shape(s.Name(self._variable(by)))[1]
+        return self._vocabulary.shape(self._variable(by))[1]
 
     def _gradient(self, by: Quantity, of_sample: bool) -> Quantity:
-        system, name = self._vocabulary.system, self._variable(by)
+        system, name = self._vocabulary.system, getattr(self._variable(by), "id", "")
         if system is None:
             raise ParseError("a gradient needs a model.")
         whole = "grad"
@@ -247,7 +265,7 @@ class Derivatives:
         return Quantity(node, by.shape, by.row, upper_axes=0)
 
     def _jacobian(self, of: Quantity, by: Quantity) -> Quantity:
-        name = self._variable(by)
+        self._variable(by)
         if BATCH in (*of.shape, *by.shape):
             raise ParseError("a Jacobian of a whole batch cannot be checked.")
         value = Quantity(
@@ -258,8 +276,9 @@ class Derivatives:
         self._reader.has_jacobian = True
         if value.rank > 2:
             return value
-        layer = self._network and self._network.layer_of.get(name)
-        if layer and layer.elementwise and set(names_in(of.node)) <= {layer.pre, layer.post}:
-            if self._choices.pick(("diagonal", name), (False, True)):
-                return Quantity(call("diag", value.node), of.shape)
+        square = self._reader.algebra.same(of.shape, by.shape)
+        if square and self._choices.pick(("diagonal", of.node, by.node), (False, True)):
+            diagonal = call("diag", value.node)
+            self._reader.premises.append(s.Statement((value.node, call("diag", diagonal))))
+            return Quantity(diagonal, of.shape)
         return transposed(value) if self._choices.follows(DENOMINATOR_LAYOUT) else value

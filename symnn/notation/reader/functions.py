@@ -11,7 +11,7 @@ from ...equations.functions import ACTIVATIONS, FUNCTIONS
 from ...equations.parser import parse_expression
 from . import typeset as t
 from .choices import NoLayer
-from .network import ARGUMENT, Layer, substituted
+from .network import ARGUMENT, Layer
 from .quantities import Quantity, call, number, total, transposed
 from .scripts import Scripts, is_bracketed
 from .vocabulary import Vocabulary, template
@@ -150,12 +150,12 @@ class Functions:
         if primes:
             plain = isinstance(formula, s.Call) and formula.args[0] == ARGUMENT
             if not (plain and isinstance(formula, s.Call) and formula.name not in REDUCTIONS):
-                own = substituted(formula, {ARGUMENT: s.Name("u")})
+                own = s.substituted(formula, {ARGUMENT: s.Name("u")})
                 formula = call(
                     self._vocabulary.helper("f", (s.Name("u"),), own, function=True), ARGUMENT
                 )
             formula = s.Call(formula.name + "'" * primes, formula.args)
-        value = argument.holding(substituted(formula, {ARGUMENT: argument.node}))
+        value = argument.holding(s.substituted(formula, {ARGUMENT: argument.node}))
         layer = self._layer_at(argument.node)
         network = self._vocabulary.network
         takes_unit = bool(layer and network and layer.post in network.with_unit and not primes)
@@ -165,9 +165,7 @@ class Functions:
 
     def _layer_at(self, node: s.Node) -> Layer | None:
         """The layer whose pre-activation `node` is, or is an entry of."""
-        while isinstance(node, s.Subscript | s.Transpose):
-            node = node.base if isinstance(node, s.Subscript) else node.operand
-        network = self._vocabulary.network
+        node, network = s.core(node), self._vocabulary.network
         layer = network.layer_of.get(node.id) if network and isinstance(node, s.Name) else None
         return layer if layer and s.Name(layer.pre) == node else None
 
@@ -182,7 +180,7 @@ class Functions:
                     options, scripts = list(functions), rest
         if name := built_in(glyph):
             if name in _FORMULAS:
-                return substituted(
+                return s.substituted(
                     parse_expression(_FORMULAS[name]), {s.Name("u"): ARGUMENT}
                 ), scripts
             if name not in (*FUNCTIONS, "sqrt"):
@@ -292,6 +290,8 @@ class Functions:
         first = arguments[0]
         if name == "outer" and len(arguments) == 2:
             return self._reader.algebra.times("", first, transposed(arguments[1]))
+        if name == "tr" and not first.shape and not first.filler and not arguments[1:]:
+            return first
         if len(arguments) > 1 or BATCH in first.shape or first.rank < 1 + (name != "diag"):
             raise ParseError(f"{name} takes one matrix.")
         front, last = first.shape[:-2], first.shape[-2:]

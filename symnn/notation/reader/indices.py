@@ -11,7 +11,6 @@ from ...equations import syntax as s
 from ...equations.errors import ParseError
 from . import typeset as t
 from .choices import Choices, LayerLetter
-from .network import names_in
 from .quantities import number, whole_number
 from .vocabulary import Vocabulary
 
@@ -112,7 +111,7 @@ class Indices:
         for symbol in expr.free_symbols:
             if (node := vocabulary.sizes.get((symbol.name, ""))) is None:
                 raise ParseError(f"{symbol.name} is not a size of the model.")
-            sizes[symbol] = vocabulary.scope.sizes[names_in(node)[0]]
+            sizes[symbol] = vocabulary.scope.sizes[s.names_in(node)[0]]
         return expr.xreplace(sizes)
 
     def mentions_layer(self, box: t.Box) -> bool:

@@ -1,6 +1,7 @@
 """Gives a typeset formula one meaning, asking `Choices` wherever it could have several."""
 
 import operator
+from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 from functools import reduce
@@ -45,6 +46,7 @@ class Interpreter:
         # What the reading came across.
         self.used: list[tuple[t.Scripted, Found]] = []
         self.layer_scripts: list[t.Box | None] = []
+        self.premises: list[s.Statement] = []  # what must hold for it to be a reading at all
         self.gradient_style = False  # whether it writes dW for a gradient
         self.has_jacobian = self.guessed_layer = self.sample_loss = False
         network = vocabulary.network
@@ -144,6 +146,8 @@ class Interpreter:
                 return self.value(inner), place + 1 + (not box.subs)
         if (output := self.standard.network_output(parts, place)) is not None:
             return output, place + 2
+        if (named := self.standard.named_result(parts)) is not None:
+            return named, len(parts)
         if self.functions.starts(parts, place):
             return self.functions.read(parts, place)
         if self.has_arguments(parts, place):
@@ -201,6 +205,9 @@ class Interpreter:
         if box.primes:
             raise ParseError("a prime after a bracket does not say by what it differentiates.")
         match box.base:
+            case t.Group("(" | "[", inside) if box.subs == (t.Glyph("+"),):
+                value, box = self.value(inside), replace(box, subs=())
+                value = value.holding(call("relu", value.node))
             case t.Numeral("1", True):
                 return self.standard.filled(box, "ones")
             case t.Numeral("0", True):

@@ -55,6 +55,7 @@ def equations(tokens: list[Token]) -> tuple[list[Equation], list[list[Token]]]:
     conditions: list[_Piece] = []
     pieces = _chained(_pieces(_unwrapped(tokens)))
     for piece, last_row in pieces:
+        piece.tokens = _with_update_arrow(piece.tokens)
         beside = bool(found) and piece.row in found[-1][1]
         if _is_condition(piece, beside):
             conditions.append(piece)
@@ -221,6 +222,15 @@ def _short(piece: _Piece) -> bool:
         first in operands and second in operands
         for first, second in zip(kinds, kinds[1:], strict=False)
     )
+
+
+def _with_update_arrow(tokens: list[Token]) -> list[Token]:
+    """`w -> w - ...` as `w <- w - ...`."""
+    texts = [token.text for token in tokens]
+    at = texts.index("->") if "->" in texts else 0
+    if at and texts[at + 1 : 2 * at + 2] in ([*texts[:at], sign] for sign in "+-"):
+        return [*tokens[:at], tokens[at]._replace(text="<-"), *tokens[at + 1 :]]
+    return tokens
 
 
 def _is_condition(piece: _Piece, beside: bool) -> bool:

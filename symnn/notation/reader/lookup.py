@@ -73,6 +73,8 @@ class Lookup:
             for meaning in self._meanings(glyph)
             if (rest := scripts.without_label(meaning.label)) is not None
         ]
+        if not fitting and glyph.startswith(t.PROBABILITY):
+            raise UnknownSymbol("it is about a probability that the document does not define.")
         if not fitting or box.primes:
             raise UnknownSymbol(f"{written(box)} is not a symbol of the model.")
         fitting = [pair for pair in fitting if len(pair[0].label) == len(fitting[0][0].label)]
@@ -152,7 +154,8 @@ class Lookup:
             if isinstance(sup, t.Numeral):
                 if rest.subs and (names_layer(rest.subs[0][0]) or not several):
                     continue
-                if rest.subs and isinstance(rest.subs[0][0], t.Numeral) and not rest.sups[1:]:
+                numbered = rest.subs and isinstance(rest.subs[0][0], t.Numeral)
+                if (numbered or self._brackets_layers()) and not rest.sups[1:]:
                     if not self._choices.pick(("power", id(sup)), (True, False)):
                         continue
                 yield sup, rest.without_sup(place), several
@@ -167,13 +170,21 @@ class Lookup:
             elif isinstance(first, t.Numeral) and (len(rest.subs[0]) == 1 or not several):
                 yield first, rest.without_first_sub(), False
 
+    def _brackets_layers(self) -> bool:
+        """Whether the equation has a superscript in brackets, so that a bare one may be a power."""
+        boxes = (t.scripted(box) for side in self._reader.sides for box in t.symbols(side))
+        return any(is_bracketed(sup) for box in boxes for sup in Scripts.of(box).sups)
+
     def _any_member(self, glyph: str, meaning: Meaning, rest: Scripts) -> s.Node:
         """The member that a symbol with no layer script stands for."""
         members = [meaning.members[key] for key in sorted(meaning.members, key=str)]
         network = self._vocabulary.network
+        # Where other symbols have their layers, one without is not the input, which has a letter.
+        numbered = bool(self._reader.layer_scripts)
         if len(members) > 1 and network and s.Name(network.layers[0].source or "") in members:
-            members.append(members.pop(0))
-        if len(members) > 2 or (len(members) == 2 and network and len(network.layers) > 1):
+            members = members[1:] + members[:1] * (not numbered)
+        two = len(members) == 2 and network and len(network.layers) > 1
+        if len(members) > 2 or (two and not numbered):
             self._choices.doubt = f"it does not say which layer's {glyph} it means"
             self._reader.guessed_layer = True
         return self._choices.pick(("member", glyph, rest.subs), members)

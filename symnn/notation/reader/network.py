@@ -12,18 +12,6 @@ BATCH_SIZE = s.Call("batch_size", ())
 _OVER_SAMPLES = ("batch_sum", "batch_mean")
 
 
-def substituted(node: s.Node, new: dict[s.Node, s.Node]) -> s.Node:
-    """`node` with each part that is a key of `new` replaced."""
-    if node in new:
-        return new[node]
-    return s.map_children(node, lambda child: substituted(child, new))
-
-
-def names_in(node: s.Node) -> list[str]:
-    """The names in `node`, in order, each once."""
-    return list(dict.fromkeys(part.id for part in s.walk(node) if isinstance(part, s.Name)))
-
-
 @dataclass(frozen=True)
 class Layer:
     """`pre` is linear in `source` by `weights`, and `post` is `activation` at `pre`."""
@@ -67,7 +55,7 @@ class Network:
             self._split_loss(system.loss)
 
     def _read_by(self, node: s.Node) -> list[str]:
-        return [name for name in names_in(node) if name in self._tensors]
+        return [name for name in s.names_in(node) if name in self._tensors]
 
     def _find_sole_readers(self, system: System) -> dict[str, str]:
         """For each tensor, the first one of the same shape that is computed from it alone."""
@@ -128,7 +116,7 @@ class Network:
         self.regularised = len(terms) > 1
         self.averaged = sums[0].name == "batch_mean" or BATCH_SIZE in s.walk(summed[0])
         one = s.Number(Fraction(1))
-        self.sample_loss = substituted(summed[0], {sums[0]: sums[0].args[0], BATCH_SIZE: one})
+        self.sample_loss = s.substituted(summed[0], {sums[0]: sums[0].args[0], BATCH_SIZE: one})
 
     def _opened(self, term: s.Node) -> s.Node:
         """A term of the loss, looking through a name that it was given."""

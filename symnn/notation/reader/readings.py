@@ -16,8 +16,7 @@ from .derivatives import PARTIAL, is_derivative
 from .functions import built_in, may_be_function
 from .indices import SAMPLE
 from .interpreter import Interpreter
-from .network import names_in, substituted
-from .quantities import Quantity, call, total, whole_number
+from .quantities import ONE, Quantity, call, total, whole_number
 from .scripts import Scripts
 from .standard import CONSTANTS, LEARNING_RATES, count_placeholder
 from .sums import SUM, unbound_letters
@@ -46,6 +45,8 @@ class Reading:
     reader: Interpreter
     # Whether a side is a number alone, as in a worked example or a condition.
     sets_number: bool = False
+    # If it is stated under conditions, the claim that nothing meets them.
+    never_met: s.Statement | None = None
 
 
 @dataclass
@@ -99,25 +100,29 @@ class Context:
         left, right = _matched(reader, left, reader.value(_with_implied_sums(reader, pair.right)))
         if sum(letter.role == SAMPLE for letter in reader.indices.letters.values()) > 1:
             raise ParseError("an equation between different samples cannot be checked.")
-        sets_number = any(not names_in(v.node) and not v.filler for v in (left, right))
+        sets_number = any(not s.names_in(v.node) and not v.filler for v in (left, right))
         decimals = {b for b in t.walk(pair.right) if isinstance(b, t.Numeral) and "." in b.text}
         sets_number |= len(decimals) > 2 and reader.variable is None
-        if not names_in(left.node) and not names_in(right.node):
+        if not s.names_in(left.node) and not s.names_in(right.node):
             raise Unrelated("it holds none of the model's values.")
         nodes = [_at_class(reader, side.column) for side in (left, right)]
-        for box in (box for box in pair.conditions if _restricts(reader, box)):
-            if isinstance(test := _truth(reader, box), Quantity):
-                nodes = [s.Binary("*", test.node, node) for node in nodes]
-                sets_number = False
-        sides = tuple(finished(reader, node) for node in nodes)
-        return Reading(s.Statement(sides), reader, sets_number)
+        truths = (_truth(reader, box) for box in pair.conditions if _restricts(reader, box))
+        tests = [truth.node for truth in truths if isinstance(truth, Quantity)]
+
+        def under_tests(*sides: s.Node) -> s.Statement:
+            for test in tests:
+                sides = tuple(s.Binary("*", test, side) for side in sides)
+            return s.Statement(tuple(finished(reader, side) for side in sides))
+
+        never_met = under_tests(s.Add((nodes[0], ONE)), nodes[0]) if tests else None
+        return Reading(under_tests(*nodes), reader, sets_number and not tests, never_met)
 
 
 def finished(reader: Interpreter, node: s.Node) -> s.Node:
     """`node`, with the sizes that the letters over its sums turned out to be."""
     sizes = {count_placeholder(letter): size for letter, size in reader.sums.counts.items()}
-    node = substituted(node, sizes) if sizes else node
-    if any(name.startswith("(") for name in names_in(node)):
+    node = s.substituted(node, sizes) if sizes else node
+    if any(name.startswith("(") for name in s.names_in(node)):
         raise UnknownSymbol("the upper limit of a sum is not a size of the model.")
     return node
 
@@ -152,12 +157,12 @@ def _with_implied_sums(reader: Interpreter, right: t.Box) -> t.Box:
 def _at_class(reader: Interpreter, node: s.Node) -> s.Node:
     """A side with the target as a subscript, as in -log p_y, where the model's is one-hot."""
     network = reader.vocabulary.network
-    letter = reader.indices.letters.get("y")
+    letter = next(filter(None, map(reader.indices.letters.get, ("y", "yi", "yn"))), None)
     if (
         network is None
         or network.target != "y"
         or letter is None
-        or letter.name not in names_in(node)
+        or letter.name not in s.names_in(node)
     ):
         return node
     reader.choices.doubt = "it takes the target for the number of a class"
@@ -179,6 +184,8 @@ def _restricts(reader: Interpreter, box: t.Box) -> bool:
         return False
     names = {t.name_of(part) for part in t.symbols(box)}
     own = {text for text, letter in reader.indices.letters.items() if letter.role} | reader.bases
+    if (network := reader.vocabulary.network) and network.target:
+        own.add(reader.vocabulary.glyphs[network.target])
     return bool(names) and names <= own
 
 
@@ -206,7 +213,7 @@ def _matched(reader: Interpreter, left: Quantity, right: Quantity) -> tuple[Quan
         right = left.holding(s.Add((right.node, zeros)))
     both = BATCH in left.shape and BATCH in right.shape
     shapes = (left.shape, right.shape) if both else (left.own, right.own)
-    spread = right.filler or not names_in(right.node) or not names_in(left.node)
+    spread = right.filler or not s.names_in(right.node) or not s.names_in(left.node)
     choices.misfit = misfit
     if not algebra.same(*shapes) and not (spread and not all(shapes)):
         choices.misfits(

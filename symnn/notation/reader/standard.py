@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 from ...equations import syntax as s
 from . import typeset as t
+from .functions import may_be_function
 from .indices import AXIS
 from .lookup import Found
-from .network import BATCH_SIZE, names_in
+from .network import BATCH_SIZE
 from .quantities import ONE, Quantity, call, transposed, whole_number
 from .scripts import Scripts
 from .sums import BATCH_LETTERS, SUM
@@ -153,7 +154,9 @@ class StandardSymbols:
                     self._indices.claim(text, AXIS)
         value = self._reader.value(box)
         counted = {tensor.name for tensor in self._vocabulary.scope.index_inputs}
-        if t.name_of(box) and counted.intersection(names_in(value.node)):  # from 1, as indices are
+        if t.name_of(box) and counted.intersection(
+            s.names_in(value.node)
+        ):  # from 1, as indices are
             return value.holding(s.Add((value.node, ONE)))
         return value
 
@@ -168,6 +171,23 @@ class StandardSymbols:
                 if (target := self._reader.value(label)).rank == 1:
                     return self._reader.lookup.entry(target, [index])
         return None
+
+    def named_result(self, parts: tuple[t.Box, ...]) -> Quantity | None:
+        """A left side such as `Attention(Q, K, V)` or `CE(y, p)`: the output or loss, if any."""
+        system, (*head, last) = self._vocabulary.system, parts
+        if system is None or t.product(parts) != self._reader.sides[0] or self._reader.variable:
+            return None
+        word = "".join(map(t.letter_of, head))
+        if not (word[1:].isalpha() and word[0].isupper() and all(map(t.letter_of, head))):
+            return None
+        if not isinstance(last, t.Group) or not all(map(t.name_of, t.items(last.inside))):
+            return None
+        known = (self._vocabulary.owns(t.letter_of(part)) for part in head[:1])
+        if any(known) or self._vocabulary.lookup(word) or may_be_function(self._vocabulary, word):
+            return None
+        self._choices.aside = f"{word} is not the model's output or its loss."
+        tensor = self._choices.pick("result", [x for x in (system.output, system.loss) if x])
+        return Quantity(s.Name(tensor.name), tensor.shape)
 
     def network_output(self, parts: tuple[t.Box, ...], place: int) -> Quantity | None:
         """`h_\\Theta(x)` or `f(x; \\theta)`: the model's output."""

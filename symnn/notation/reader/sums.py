@@ -59,6 +59,11 @@ def with_whole_sums(box: t.Terms, free: set[str]) -> t.Terms:
     """The terms, where a sum has taken in those after it that use its index without brackets."""
     for place, term in enumerate(box.terms[:-1]):
         parts = t.factors(term)
+        if t.name_of(parts[-1]) == SUM:  # its first term has a sign
+            signed = t.Group("(", t.Terms((box.terms[place + 1],), (box.negative[place + 1],)))
+            terms = (*box.terms[:place], t.Product((*parts, signed)), *box.terms[place + 2 :])
+            signs = box.negative[: place + 1] + box.negative[place + 2 :]
+            return with_whole_sums(t.Terms(terms, signs), free)
         for at in reversed([k for k, part in enumerate(parts[:-1]) if t.name_of(part) == SUM]):
             letters = set(Limits.of(t.scripted(parts[at])).letters) - free
             end = place + 1
@@ -120,7 +125,8 @@ class Sums:
         """The sum, `max` or `min` of `body` within the limits of `box`."""
         found = Limits.of(box)
         if t.name_of(box) == PRODUCT:
-            self._choices.doubt = "a product can be checked only if its factors are positive"
+            if not t.name_of(self._reader.sides[0]).startswith(t.PROBABILITY):
+                self._choices.doubt = "a product can be checked only if its factors are positive"
             logarithm = t.Product((t.Glyph(r"\log"), t.Group("(", body)))
             value = self.read(replace(box, base=t.Glyph(SUM)), logarithm)
             return value.holding(call("exp", value.node))

@@ -14,6 +14,7 @@ from .tokens import Token, tokenize
 
 _UNNAMED = ("COMMA", "COLON", "LBRACE", "RBRACE", "CLOSE", "FRAC", "SQRT", "ROW", "AMP", "END")
 _LONGEST_WORD = 12
+PROBABILITY = "Pr:"  # starts the glyph that a whole probability, such as p(y | x), is made into
 
 
 @dataclass(frozen=True)
@@ -286,7 +287,7 @@ def parse(tokens: list[Token], is_word: Callable[[str, bool], bool]) -> Box:
     if any(depth > limits.NESTING for _, depth in with_depth(tokens)):
         raise LimitError(f"a formula may nest at most {limits.NESTING} deep.")
     try:
-        tree: Any = _parser().parse(list(_words(tokens, is_word)))
+        tree: Any = _parser().parse(list(_words(list(_probabilities(tokens)), is_word)))
     except lark.UnexpectedToken as error:
         if error.token.type == "$END":
             raise ParseError("it ends too early: close a bracket or add an operand.") from None
@@ -297,6 +298,23 @@ def parse(tokens: list[Token], is_word: Callable[[str, bool], bool]) -> Box:
 def parse_text(text: str) -> Box:
     """The tree of a short formula, such as the symbol of a tensor."""
     return parse(meaningful(list(tokenize(text))), lambda word, below: False)
+
+
+def _probabilities(tokens: list[Token]) -> Iterator[Token]:
+    """The tokens, with each `\\Pr(y)` or `p(y | x)` as one glyph, which a document may define."""
+    depths = [depth for _, depth in with_depth(tokens)]
+    place = 0
+    while place < len(tokens):
+        head, end = tokens[place], place + 1
+        if head.text in (r"\Pr", "Pr", "p", "P", r"\mathbb P") and end < len(tokens):
+            last = next((k for k in range(end + 1, len(tokens)) if depths[k] <= depths[place]), end)
+            inside = tokens[end + 1 : last] if tokens[end].kind == "OPEN" else []
+            given = any((part.kind, part.text) == ("REL", "|") for part in inside)
+            if given or (inside and head.text.endswith("Pr")):
+                text = "".join(part.text.replace(" ", "") for part in inside)
+                head, end = head._replace(text=PROBABILITY + text), last + 1
+        yield head
+        place = end
 
 
 def _words(tokens: list[Token], is_word: Callable[[str, bool], bool]) -> Iterator[Token]:

@@ -11,6 +11,7 @@ from ...notation.reader.derivatives import NABLA, PARTIAL
 from ...notation.reader.lookup import Y_IS_OUTPUT
 from ...notation.reader.readings import Context, Reading
 from ...notation.reader.vocabulary import Meaning, Vocabulary
+from ..claims import is_derivative
 from ..result import Result, combined
 from .extraction import Formulas
 from .links import Link, Side, links_of
@@ -28,7 +29,7 @@ class Document:
     def __init__(self, system: System | None, formulas: Formulas) -> None:
         self._vocabulary = Vocabulary(system)
         self._judge = Judge(self._vocabulary)
-        self._links = links_of(self._vocabulary, formulas.found)
+        self._links = links_of(self._vocabulary, formulas)
         self._places = formulas.places
 
     def report(self) -> Report:
@@ -84,9 +85,7 @@ class Document:
     def _finding(self, entry: Entry, used: set[Meaning]) -> Finding:
         link, outcome = entry.link, entry.outcome
         blank = Finding(link.line, link.text)
-        if entry.meaning is not None and entry.meaning not in used and not (
-            outcome.holds and entry.meaning.role != "error"
-        ):  # fmt: skip
+        if self._is_idle(entry, used):
             message = f"this defines {entry.defines}, which no claim uses, so nothing checks it."
             return replace(blank, result=Result("undecided", message, link.line, link.text))
         if entry.defines and not outcome.holds:
@@ -104,6 +103,13 @@ class Document:
             return replace(
                 blank, cause=UNREADABLE if about else UNRELATED, reason=error.reason, error=error
             )
+
+    def _is_idle(self, entry: Entry, used: set[Meaning]) -> bool:
+        """Whether it is a definition that nothing checks. A likelihood is a premise, as it is."""
+        if entry.meaning is None or entry.meaning in used:
+            return False
+        premise = entry.link.first.glyphs[0].startswith(t.PROBABILITY)
+        return not premise and not (entry.outcome.holds and entry.meaning.role != "error")
 
     def _judged(self, blank: Finding, link: Link, readings: list[Reading]) -> Finding:
         judged = [(reading, self._judge.result(reading.statement)) for reading in readings]
@@ -134,10 +140,14 @@ class Document:
         reader = reading.reader
         if self._vocabulary.system is None:
             return None
+        if reader.choices.aside:
+            return UNRELATED, reader.choices.aside
         if reading.sets_number:
             return UNRELATED, "it gives a number, as an example or a condition does."
         if not reader.learning_rate and (self._is_given(link.first) or self._assigns(link)):
             return UNRELATED, "it sets a value that is free in the model."
+        if link.prose.supposes and not is_derivative(reading.statement.sides[0]):
+            return UNRELATED, "the words before it suppose more than the model does."
         if link.restricted:
             return UNREADABLE, "it does not hold in general, and its condition cannot be read."
         if reader.has_jacobian and reader.choices.misfit:

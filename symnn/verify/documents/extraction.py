@@ -14,6 +14,7 @@ from ...equations import limits
 from ...equations.errors import LimitError, ParseError
 from ...notation.reader.macros import DEFINERS, Macros
 from ...notation.reader.tokens import PARAGRAPH, Cursor, Token, source_text, tokenize
+from .prose import AFTER, BEFORE, Prose
 
 _MATH = (
     "equation|align|alignat|flalign|gather|multline|eqnarray|displaymath|math|dmath|IEEEeqnarray"
@@ -36,7 +37,8 @@ _MARKDOWN = re.compile(
       | (?P<environment>\\begin\{{(?P<name>(?:{_MATH}|aligned)\*?)\}}(?:.*?\\end\{{(?P=name)\}}|.*))
       | ^[ \t]*(?P<macro>(?:{"|".join(map(re.escape, DEFINERS))})\b[^\n]*)
       | \\.
-      | \$(?P<inline>(?:\\.|[^$\\\n]|\n(?![ \t>]*\n)){{1,5000}})\$(?![0-9])""",
+      | \$(?!\d[^$]{{0,5000}}\s\$)  # not a price
+          (?P<inline>(?:\\.|[^$\\\n]|\n(?![ \t>]*\n)){{1,5000}})\$(?![0-9])""",
     re.S | re.M | re.X,
 )
 _CELL_END = "\0"
@@ -45,6 +47,7 @@ _OPTION = re.compile(r"^[ \t]*:[\w-]+:.*$", re.M)
 _DIRECTIVE = re.compile(r"(\s*(?:[-*+]\s+)?)\.\.(?:\s+([\w:-]+)::(.*)|(?:\s.*)?)$")
 _NOT_PROSE = ("code", "code-block", "sourcecode", "literalinclude", "raw", "tikz", None)
 _ROLE = re.compile(r"``[^\n]{1,1000}?``|:math:`([^`]+)`|`([^`\n]+)`:math:")
+Piece = tuple[int, str, Prose]  # a formula's first line, its source, and the words around it
 
 
 @dataclass
@@ -52,11 +55,18 @@ class Formulas:
     """The tokens of each formula in a file, and for a notebook the place of each of its lines."""
 
     found: list[list[Token]] = field(default_factory=list)
+    prose: list[Prose] = field(default_factory=list)  # around each
     # A line as the tokens count it: its line in the file, its cell, and its line in that.
     places: dict[int, tuple[int, int, int]] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
         return bool(self.found)
+
+    def add(self, tokens: list[Token], prose: Prose) -> None:
+        """Keeps a formula, unless it is empty."""
+        if tokens:
+            self.found.append(tokens)
+            self.prose.append(prose)
 
 
 def formulas_in(text: str, suffix: str) -> Formulas:
@@ -69,16 +79,17 @@ def formulas_in(text: str, suffix: str) -> Formulas:
         blanked = _VERBATIM.sub(
             lambda m: m[0] if len(m[0]) == 2 and m[0] != "%" else _blank(m), text
         )
-        formulas.found = list(_delimited(Cursor(macros.expand(tokenize(blanked)))))
+        for tokens, prose in _delimited(list(macros.expand(tokenize(blanked)))):
+            formulas.add(tokens, prose)
         return formulas
     pieces = _restructured(text) if suffix == ".rst" else _cells(text)
-    for line, source in pieces:
+    for line, source, prose in pieces:
         try:
             tokens = list(macros.expand(tokenize(source, line)))
         except ParseError:  # it is reported as it stands
             tokens = list(tokenize(source, line))
         tokens = list(itertools.dropwhile(lambda token: token.text == PARAGRAPH, tokens))
-        formulas.found += [tokens] * bool(tokens)
+        formulas.add(tokens, prose)
     return formulas
 
 
@@ -91,7 +102,7 @@ def bare_formulas(text: str) -> Formulas:
         if rows and token.line > rows[-1].line and token.line in related:
             rows.append(Token(PARAGRAPH, token.line))
         rows.append(token)
-    return Formulas([rows] * bool(rows))
+    return Formulas([rows], [Prose()]) if rows else Formulas()
 
 
 def _check_length(text: str) -> None:
@@ -106,10 +117,11 @@ def _blank(match: re.Match[str]) -> str:
     return "%\n" * match[0].count("\n") + "%" * match[0].startswith("%")
 
 
-def _delimited(cursor: Cursor) -> Iterator[list[Token]]:
+def _delimited(tokens: list[Token]) -> Iterator[tuple[list[Token], Prose]]:
     """The formulas between TeX's delimiters. One that is not closed ends with its paragraph."""
+    cursor = Cursor(tokens)
     while cursor:
-        token = cursor.take()
+        start, token = len(tokens) - len(cursor), cursor.take()
         if token.text == "$":
             closing = ["$"] * (1 + cursor.skip("$"))
         elif token.text in (r"\[", r"\("):
@@ -132,7 +144,10 @@ def _delimited(cursor: Cursor) -> Iterator[list[Token]]:
             if ends and (depth <= 0 or closing[0] != "$"):
                 del formula[-len(closing) :]
                 break
-        yield from [formula] * bool(formula)
+        end = len(tokens) - len(cursor)
+        around = tokens[max(0, start - BEFORE) : start], tokens[end : end + AFTER]
+        related = len(formula) > 2 and any(token.text == "=" for token in formula)
+        yield formula, Prose(*map(source_text, around)) if related else Prose()
 
 
 def _line_numbers(text: str) -> list[int]:
@@ -140,15 +155,15 @@ def _line_numbers(text: str) -> list[int]:
     return [0, *(match.end() for match in re.finditer("\n", text))]
 
 
-def _cells(text: str) -> Iterator[tuple[int, str]]:
+def _cells(text: str) -> Iterator[Piece]:
     """The formulas of a page, or of each notebook cell: what one leaves open ends with it."""
     before = 0
     for cell in text.split(_CELL_END):
-        yield from ((before + line, source) for line, source in _markdown(cell))
+        yield from _markdown(cell, before)
         before += cell.count("\n")
 
 
-def _markdown(text: str) -> Iterator[tuple[int, str]]:
+def _markdown(text: str, before: int) -> Iterator[Piece]:
     starts = _line_numbers(text)
     for match in _MARKDOWN.finditer(text):
         names = ("block", "quoted", "display", "square", "round", "environment", "macro", "inline")
@@ -156,15 +171,16 @@ def _markdown(text: str) -> Iterator[tuple[int, str]]:
         if name == "block" and match["kind"].startswith("{") and "math" not in match["kind"]:
             if not re.match(r"\{(code|raw|r\b|python)", match["kind"]):  # an admonition holds prose
                 first = bisect.bisect_right(starts, match.start(name)) - 1
-                yield from ((first + line, source) for line, source in _markdown(match[name]))
+                yield from _markdown(match[name], before + first)
         elif name and (name != "block" or match["kind"].strip(" {}") == "math"):
             line = bisect.bisect_right(starts, match.start(name))
             quoted = text[starts[line - 1] : match.start(name)].lstrip().startswith(">")
             source = _QUOTE_MARKS.sub("", match[name]) if quoted else match[name]
-            yield line, _OPTION.sub("", source) if name == "block" else source
+            source = _OPTION.sub("", source) if name == "block" else source
+            yield before + line, source, Prose.around(text, *match.span())
 
 
-def _restructured(text: str) -> Iterator[tuple[int, str]]:
+def _restructured(text: str) -> Iterator[Piece]:
     lines = text.expandtabs().split("\n")
     found, prose, place = [], list(lines), 0
     while place < len(lines):
@@ -186,13 +202,16 @@ def _restructured(text: str) -> Iterator[tuple[int, str]]:
                 directive[3],
                 *("%" if _OPTION.match(x) else x for x in lines[start + 1 : place]),
             ]
-            found.append((start + 1, "\n".join(body)))
+            before, after = "\n".join(prose[max(0, start - 9) : start]), lines[place : place + 1]
+            around = Prose(before[-BEFORE:], "".join(after)[:AFTER])
+            found.append((start + 1, "\n".join(body), around))
     rest = "\n".join(prose)
     starts = _line_numbers(rest)
     for role in _ROLE.finditer(rest):
         if source := role[1] or role[2]:
-            found.append((bisect.bisect_right(starts, role.start()), source))
-    yield from sorted(found, key=lambda pair: pair[0])
+            around = Prose.around(rest, *role.span())
+            found.append((bisect.bisect_right(starts, role.start()), source, around))
+    yield from sorted(found, key=lambda piece: piece[0])
 
 
 class _Placed(str):

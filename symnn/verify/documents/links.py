@@ -1,20 +1,25 @@
 """Cuts a document's formulas into links: one side of a chain, to be held against an earlier one."""
 
+import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...equations.errors import LimitError, SymnnError
 from ...notation.reader import layout
 from ...notation.reader import typeset as t
 from ...notation.reader.markup import meaningful
 from ...notation.reader.readings import parse_side
-from ...notation.reader.tokens import Token, source_text
+from ...notation.reader.sums import unbound_letters
+from ...notation.reader.tokens import Token, source_text, tokenize
 from ...notation.reader.vocabulary import Vocabulary
+from .extraction import Formulas
+from .prose import Prose
 
 LINKS = 10_000  # in one file
-_SHORT = 30  # tokens in such a condition
 _NEAR = 4  # lines between a condition in the prose and the equation that it may be meant for
+_SHORT = 30  # tokens in such a condition
+_CASES = 16  # special cases tried for one equation
 
 
 @dataclass(frozen=True)
@@ -36,8 +41,9 @@ class Link:
     before: Side
     right: Side
     conditions: tuple[t.Box, ...] = ()
-    hints: tuple[t.Box, ...] = ()  # conditions in the prose around it
     restricted: bool = False
+    hints: tuple[t.Box, ...] = ()  # conditions in the nearest formulas
+    prose: Prose = Prose()  # noqa: RUF009 (frozen)
 
     @property
     def text(self) -> str:
@@ -46,8 +52,9 @@ class Link:
         return f"{self.first.text} {sign} {self.right.text}" if self.right.text else self.first.text
 
 
-def links_of(vocabulary: Vocabulary, formulas: list[list[Token]]) -> list[Link]:
+def links_of(vocabulary: Vocabulary, document: Formulas) -> list[Link]:
     """Every link of every equation, in order."""
+    formulas = document.found
     cut = [_cut(tokens) for tokens in formulas]
     links: list[Link] = []
     for place, (tokens, found) in enumerate(zip(formulas, cut, strict=True)):
@@ -64,10 +71,33 @@ def links_of(vocabulary: Vocabulary, formulas: list[list[Token]]) -> list[Link]:
             for condition in neighbour[1]
         ]
         for equation in found[0]:
-            links += _chain(vocabulary, equation, tokens, _trees(vocabulary, near))
+            hints, prose = _trees(vocabulary, near), document.prose[place]
+            chain = _chain(vocabulary, equation, tokens)
+            links += (replace(link, hints=hints, prose=prose) for link in chain)
         if len(links) > LINKS:
             raise LimitError(f"a file may have at most {LINKS:,} equations.", tokens[0].line)
     return links
+
+
+def conditions_in(vocabulary: Vocabulary, texts: list[str]) -> tuple[t.Box, ...]:
+    """The trees of those conditions that can be read."""
+    cuts = (_cut(list(tokenize(rf"x = x \text{{ if }} {text}"))) for text in texts)
+    return _trees(
+        vocabulary, [c for cut in cuts if not isinstance(cut, SymnnError) for c in cut[1]]
+    )
+
+
+def special_cases(vocabulary: Vocabulary, sides: t.Box) -> list[t.Box]:
+    """What words may mean: equal or unequal indices, a value's sign, or a target of 0 or 1."""
+    values = [box for box in dict.fromkeys(t.symbols(sides)) if t.name_of(box)[0] != "\\"]
+    letters = sorted(unbound_letters(sides).intersection("ijkmn"))
+    pairs = itertools.combinations(map(t.Glyph, letters), 2)
+    cases = [t.Relation(pair, (sign,)) for pair in pairs for sign in ("=", "!=")]
+    if vocabulary.network and vocabulary.network.target:
+        target = t.Glyph(vocabulary.glyphs[vocabulary.network.target])
+        cases += [t.Relation((target, t.Numeral(digit)), ("=",)) for digit in "01"]
+    cases += [t.Relation((box, t.Numeral("0")), (sign,)) for box in values for sign in "><"]
+    return [*cases[:_CASES]]
 
 
 def _is_meant_for(formulas: list[list[Token]], place: int, step: int) -> bool:
@@ -116,7 +146,7 @@ def _side(vocabulary: Vocabulary, side: layout.Side, source: list[Token]) -> Sid
 
 
 def _chain(
-    vocabulary: Vocabulary, equation: layout.Equation, source: list[Token], hints: tuple[t.Box, ...]
+    vocabulary: Vocabulary, equation: layout.Equation, source: list[Token]
 ) -> Iterator[Link]:
     conditions = _trees(vocabulary, equation.conditions)
     first = before = _side(vocabulary, equation.sides[0], source)
@@ -124,14 +154,7 @@ def _chain(
         side = _side(vocabulary, written, source)
         if written.relation in layout.EQUALS:
             yield Link(
-                written.line,
-                written.relation,
-                first,
-                before,
-                side,
-                conditions,
-                hints,
-                equation.restricted,
+                written.line, written.relation, first, before, side, conditions, equation.restricted
             )
         else:
             first = side

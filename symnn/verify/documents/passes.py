@@ -4,17 +4,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from ...equations import syntax as s
-from ...equations.errors import SymnnError
+from ...equations.errors import ParseError, SymnnError
 from ...notation.reader import definitions
 from ...notation.reader import typeset as t
 from ...notation.reader.choices import Convention, UnknownSymbol
+from ...notation.reader.derivatives import BAR, BAR_IS_GRADIENT
 from ...notation.reader.functions import GENERIC, SIGMA, built_in
 from ...notation.reader.interpreter import Interpreter
-from ...notation.reader.network import names_in
 from ...notation.reader.readings import Context, Pair, Reading, is_pure_derivative
 from ...notation.reader.vocabulary import CUSTOMARY, Meaning, Vocabulary
-from .links import Link, Side
-from .trial import Judge, Outcome
+from .links import Link, Side, conditions_in, special_cases
+from .trial import Judge, NeverMet, Outcome
 
 _INDEX_LETTERS = ("i", "j", "k", "l")
 _SLIPS = ("sign", "factor")
@@ -78,9 +78,26 @@ class Pass:
         if not isinstance(left, t.Box) or not isinstance(right, t.Box):
             return Outcome(error=next(x for x in (left, right) if isinstance(x, SymnnError)))
         outcome = self._judge.outcome(context, Pair(left, right, link.conditions))
-        for hint in link.hints if outcome.failing else ():
-            hinted = self._judge.outcome(context, Pair(left, right, (*link.conditions, hint)))
-            outcome = hinted if hinted.holds else outcome
+        if not outcome.failing or (t.name_of(left) and isinstance(right, t.Numeral)):
+            return outcome  # y = 1 is itself a condition
+
+        def under(condition: t.Box) -> Outcome:
+            return self._judge.outcome(context, Pair(left, right, (*link.conditions, condition)))
+
+        vocabulary, prose = self._vocabulary, link.prose
+        for stated in map(under, conditions_in(vocabulary, prose.stated)):
+            if stated.holds or isinstance(stated.error, NeverMet):
+                return stated
+        for hinted in map(under, link.hints):
+            if hinted.holds:
+                return hinted
+        if outcome.failing.sets_number:
+            return outcome
+        possible = [*conditions_in(vocabulary, [] if prose.stated else prose.earlier)]
+        possible += special_cases(vocabulary, t.Listed((left, right))) if prose.narrows else []
+        if any(under(condition).holds for condition in possible):
+            reason = "it holds only in a special case, which the words before it may mean."
+            return Outcome(error=ParseError(f"{reason} Put the condition beside it."))
         return outcome
 
     def _entry(self, link: Link) -> Entry:
@@ -116,7 +133,7 @@ class Pass:
         if self._vocabulary.system is None or t.letter_of(left) in _INDEX_LETTERS:
             return
         if reading is None or not reading.reader.used or reading.reader.used[0][0] != left:
-            if outcome.holds or self._is_known(left, context):
+            if outcome.holds or self._is_known(left, context, read=reading is not None):
                 return
         else:
             meaning = reading.reader.used[0][1].meaning
@@ -144,10 +161,12 @@ class Pass:
         if doubted:
             self._doubted[entry.meaning] = _as_claim(link)
 
-    def _is_known(self, left: t.Scripted, context: Context) -> bool:
-        error = self._judge.outcome(context, Pair(left, left)).error
-        known = self._vocabulary.lookup(t.name_of(left))
-        return bool(known) and not isinstance(error, UnknownSymbol)
+    def _is_known(self, left: t.Scripted, context: Context, read: bool) -> bool:
+        """Whether a left side has a meaning. One that was `read` as a size has only a guess."""
+        glyph, error = t.name_of(left), self._judge.outcome(context, Pair(left, left)).error
+        known = any(not (read and meaning.weak) for meaning in self._vocabulary.lookup(glyph))
+        known |= glyph.startswith(BAR) and BAR_IS_GRADIENT.topic in self.adopted
+        return known and not isinstance(error, UnknownSymbol)
 
     def _as_named(self, member: definitions.Member) -> Reading | None:
         """The claim that a new symbol is a value which the model has another name for, if it is."""
@@ -158,9 +177,9 @@ class Pass:
             or node.id not in vocabulary.helpers
         ):
             return None
-        read = set(names_in(vocabulary.helpers[node.id].sides[1])) & set(vocabulary.scope.tensors)
+        read = set(s.names_in(vocabulary.helpers[node.id].sides[1])) & set(vocabulary.scope.tensors)
         for name, definition in vocabulary.system.definitions.items():
-            if read.isdisjoint(names_in(definition.sides[1])):
+            if read.isdisjoint(s.names_in(definition.sides[1])):
                 continue
             claim = s.Statement((s.Name(name), node))
             if vocabulary.shape(s.Name(name)) == vocabulary.shape(node) and self._judge.holds(

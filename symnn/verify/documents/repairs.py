@@ -7,7 +7,7 @@ from ...notation.latex import Printer
 from ...notation.reader import typeset as t
 from ...notation.reader.indices import is_count
 from ...notation.reader.interpreter import Interpreter
-from ...notation.reader.network import BATCH_SIZE, substituted
+from ...notation.reader.network import BATCH_SIZE
 from ...notation.reader.readings import Reading
 from ...notation.reader.tokens import glyph_latex
 from ...notation.reader.vocabulary import OWN, VARIABLE, Meaning, Vocabulary
@@ -22,7 +22,7 @@ def readable(result: Result) -> Result:
     result = replace(result, message=result.message.replace(VARIABLE.id, "u"))
     if result.repair is None:
         return result
-    sides = (substituted(side, {VARIABLE: s.Name("u")}) for side in result.repair.sides)
+    sides = (s.substituted(side, {VARIABLE: s.Name("u")}) for side in result.repair.sides)
     return replace(result, repair=s.Statement(tuple(sides)))
 
 
@@ -34,7 +34,7 @@ def repaired(vocabulary: Vocabulary, link: Link, reading: Reading, repair: s.Sta
     match sides:  # a condition beside the equation stays there
         case [s.Binary("*", s.Comparison() as test, left), s.Binary("*", again, right)]:
             sides = [left, right] if same_left and test == again else sides
-    symbols, gradients = _letters(vocabulary, reader)
+    symbols, gradients = _letters(vocabulary, reader, link.line)
     verbatim = {}
     if reader.gradient_style:
         namer = Printer(vocabulary.system, symbols)
@@ -60,7 +60,9 @@ def _layer_script(reader: Interpreter, layer: int) -> str:
     return f"^{{{_BRACKETS.get(opening, '{}').format(text)}}}"
 
 
-def _letters(vocabulary: Vocabulary, reader: Interpreter) -> tuple[dict[str, str], dict[str, str]]:
+def _letters(
+    vocabulary: Vocabulary, reader: Interpreter, line: int
+) -> tuple[dict[str, str], dict[str, str]]:
     """The symbols of values, and of the gradients that the line has a letter for."""
     symbols: dict[str, str] = {}
     gradients: dict[str, str] = {}
@@ -68,7 +70,8 @@ def _letters(vocabulary: Vocabulary, reader: Interpreter) -> tuple[dict[str, str
         (glyph, meaning)
         for glyph, meanings in vocabulary.meanings.items()
         for meaning in meanings
-        if meaning.line or (meaning.rank == OWN and meaning.layered and len(glyph.strip("\\")) != 2)
+        if (0 < meaning.line <= line and not _is_power(meaning))
+        or (meaning.rank == OWN and meaning.layered and len(glyph.strip("\\")) != 2)
     ]
     pairs += [(t.name_of(box), found.meaning) for box, found in reader.used if t.name_of(box)]
     for glyph, meaning in pairs:
@@ -93,6 +96,11 @@ def _letters(vocabulary: Vocabulary, reader: Interpreter) -> tuple[dict[str, str
     return symbols, gradients
 
 
+def _is_power(meaning: Meaning) -> bool:
+    """Whether the one number on a document's symbol may be no layer, as in `\\sigma^2`."""
+    return meaning.layered and len(meaning.members) == 1 and meaning.role != "error"
+
+
 def _in_error_terms(
     reader: Interpreter, sides: list[s.Node], gradients: dict[str, str]
 ) -> list[s.Node]:
@@ -106,4 +114,4 @@ def _in_error_terms(
         term = reader.derivatives.error_term(plain, signed=not names)
         inverse = s.Binary("/", plain, BATCH_SIZE) if BATCH_SIZE in s.walk(term) else plain
         changes |= {plain: s.Neg(inverse) if isinstance(term, s.Neg) else inverse, term: plain}
-    return [substituted(side, changes) for side in sides]
+    return [s.substituted(side, changes) for side in sides]

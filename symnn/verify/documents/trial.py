@@ -1,12 +1,14 @@
 """Tries the readings of a pair of sides, at every layer where it applies, until one holds."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from ...equations import syntax as s
 from ...equations.errors import LimitError, ParseError, SymnnError
 from ...equations.system import System
+from ...equations.text import to_text
 from ...notation.reader.choices import LayerLetter, NoLayer
-from ...notation.reader.network import ARGUMENT, names_in
+from ...notation.reader.network import ARGUMENT
 from ...notation.reader.readings import Context, Pair, Reading
 from ...notation.reader.vocabulary import VARIABLE, Vocabulary
 from ..checker import Checker
@@ -14,6 +16,10 @@ from ..claims import is_derivative
 from ..result import Result
 
 TRIED_READINGS = 16  # of one equation at one layer, among those whose shapes fit
+
+
+class NeverMet(ParseError):
+    """An equation under a condition that no tested point meets, so that anything would hold."""
 
 
 @dataclass(frozen=True)
@@ -35,24 +41,35 @@ class Judge:
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
-        self._checkers: dict[bool, tuple[Checker, set[str]]] = {}
+        self._checkers: dict[tuple[bool, tuple[str, ...]], tuple[Checker, set[str]]] = {}
         self._held: dict[s.Statement, bool] = {}
         self._results: dict[s.Statement, Result] = {}
 
     def _checker(self, statement: s.Statement) -> Checker:
         system = self._vocabulary.system
         of_functions = any(VARIABLE in s.walk(side) for side in statement.sides)
-        if of_functions not in self._checkers:
-            if of_functions and system:
-                params = {**system.spec.params, VARIABLE.id: ""}
-                system = System(replace(system.spec, params=params))
-            self._checkers[of_functions] = Checker(system), set()
-        checker, defined = self._checkers[of_functions]
+        pinned = tuple(self._pinned(statement.sides[0]))
+        if (key := (of_functions, pinned)) not in self._checkers:
+            if system and any(key):
+                params = {**system.spec.params, **({VARIABLE.id: ""} if of_functions else {})}
+                assume = (*system.spec.assume, *pinned)
+                system = System(replace(system.spec, params=params, assume=assume))
+            self._checkers[key] = Checker(system), set()
+        checker, defined = self._checkers[key]
         for name, definition in self._vocabulary.helpers.items():
             if name not in defined:
                 defined.add(name)
                 checker.add(definition)
         return checker
+
+    def _pinned(self, side: s.Node) -> Iterator[str]:
+        """Conditions such as y = 1 on one free number. Random points meet them only if told to."""
+        vocabulary = self._vocabulary
+        match side:
+            case s.Binary("*", s.Comparison("==", value, s.Number()) as test, _):
+                tensor = vocabulary.scope.tensors.get(getattr(s.core(value), "id", ""))
+                if tensor and tensor not in vocabulary.scope.program and {*tensor.shape} <= {1}:
+                    yield to_text(test)
 
     def holds(self, statement: s.Statement) -> bool:
         """Whether the claim agrees numerically."""
@@ -88,7 +105,11 @@ class Judge:
                 misfit = misfit or reading
             elif reading.statement not in fitting:
                 try:
+                    if not all(map(self.holds, reading.reader.premises)):
+                        continue
                     if self.holds(reading.statement):
+                        if reading.never_met and self.holds(reading.never_met):
+                            raise NeverMet("its condition holds at no point that can be tested.")
                         return Outcome([reading])
                     fitting[reading.statement] = reading
                 except SymnnError as error:
@@ -100,7 +121,7 @@ class Judge:
                 only.reader.choices.doubt = ""
         likeliest = next(iter(fitting.values()), None if errors else misfit)
         if likeliest is None:
-            raise errors[0]
+            raise errors[0] if errors else ParseError("its Jacobians are ambiguous.")
         return Outcome(failing=likeliest)
 
     def _at_each_layer(self, context: Context, pair: Pair, letter: str) -> Outcome:
@@ -129,7 +150,7 @@ class Judge:
         if network is None or len(network.layers) < 2:
             return False
         hidden, last = network.layers[-2:]
-        names = {name for side in reading.statement.sides for name in names_in(side)}
+        names = {name for side in reading.statement.sides for name in s.names_in(side)}
         applied = any(
             isinstance(part, s.Call) and part.name not in ("grad", "diff", "outer", "sum")
             and last.pre in (name for arg in part.args for name in _outside_gradients(arg))

@@ -13,6 +13,8 @@ SOFTMAX = symnn.Model(
     assume=["sum(y) == 1"],
 )
 DEEP = symnn.mlp([3, 4, 4, 2], activation="tanh", task="multiclass")
+TWO = symnn.mlp([3, 4, 2], task="multiclass")
+LOGISTIC = symnn.mlp([3, 1], task="binary")
 MEAN = symnn.mlp([3, 2], task="multiclass", reduction="mean")
 
 
@@ -33,6 +35,19 @@ def with_table(model, table):
         (SOFTMAX, "\\delta := y - p\n\\nabla_b E = -\\delta", "proved", None),
         (SOFTMAX, "\\delta := y - p\n\\nabla_b E = \\delta", "wrong", 1),
         (SOFTMAX, r"\delta = y - p", "wrong", 1),
+        (SOFTMAX, "p(y|x) = \\prod_k p_k^{y_k}\nE = -\\log p(y|x)", "proved", None),
+        (SOFTMAX, "p(y|x) = \\prod_k p_k^{y_k}\nE = \\log p(y|x)", "wrong", 2),
+        (SOFTMAX, r"CE(y, p) = -\sum_k y_k \log p_k", "proved", None),
+        (SOFTMAX, r"\frac{\delta E}{\delta b} = y - p", "wrong", 1),
+        (SOFTMAX, r"\frac{\partial E}{\partial W}^T = x (p - y)^T", "proved", None),
+        (SOFTMAX, r"\frac{\partial z}{\partial b} = 1", "proved", None),
+        (SOFTMAX, r"\frac{\partial p}{\partial z} = p \odot (1 - p)", "undecided", 1),
+        (SOFTMAX, r"E = \sum_k -y_k \log p_k", "proved", None),
+        (SOFTMAX, r"b \to b + \eta (p - y)", "wrong", 1),
+        (SOFTMAX, "\\bar z = p - y\n\\bar b = \\bar z\n\\bar x = -W^T \\bar z", "wrong", 3),
+        (SOFTMAX, r"dz = W dx", "undecided", 1),
+        (TWO, r"a_1 = (W_1 x + b_1)_+", "proved", None),
+        (TWO, r"\frac{\partial E}{\partial W_1} = \delta_1 h^T", "wrong", 1),
         (DEEP, r"z^{(l+1)} = W^{(l)} a^{(l)} + b^{(l)}", "wrong", 1),
         (DEEP, r"\delta^{(l)} = a^{(l)} - y", "wrong", 1),
         (DEEP, r"\delta^{(l)} = a^{(l)} - y \quad (l = L)", "proved", None),
@@ -81,3 +96,18 @@ def test_the_model_file_says_what_symbols_mean():
 def test_a_bad_table_is_refused(table):
     with pytest.raises(symnn.SymnnError, match="document"):
         with_table(DEEP, table).check("a^{(0)} = x", syntax="latex")
+
+
+@pytest.mark.parametrize(
+    ("model", "text"),
+    [
+        (SOFTMAX, r"E_i = -\log p_{y_i}"),
+        (SOFTMAX, r"\|\nabla_W E\|_F^2 = \|p - y\|^2 \|x\|^2"),
+        (SOFTMAX, r"E = -\operatorname{tr}(y^T \log p)"),
+        (DEEP, r"\delta_j^{(1)} = (1 - a_j^2) \sum_k w_{kj}^{(2)} \delta_k^{(2)}"),
+        (LOGISTIC, "H = \\sum_n a_n (1 - a_n) x_n x_n^T\n\\nabla_w^2 E = H"),
+        (LOGISTIC, r"E = \begin{cases} -\log a & y = 1 \\ -\log(1 - a) & y = 0 \end{cases}"),
+    ],
+)
+def test_loose_but_right_notation(model, text):
+    assert model.check(text, syntax="latex").ok

@@ -25,6 +25,7 @@ def found(text, suffix):
         (".tex", "$a \\text{ if $b$}$", [(1, "a \\text{ if $b$}")]),
         (".tex", "$open\n\n$x$", [(1, "open"), (3, "x")]),
         (".md", "$5 or $6\n\n`$no$` <!-- $no$ -->\n$x$", [(4, "x")]),
+        (".md", "$5 and $10 each\n$x$ $2y$", [(2, "x"), (2, "2y")]),
         (".md", "~~~\n$no$\n~~~\n```math\nx\n```\n$`y`$", [(5, "x"), (7, "y")]),
         (".md", "```{math}\n:label: one\nx\n```\n```{note}\n$y$\n```", [(3, "x"), (6, "y")]),
         (".md", "> $$\n> x\n> > y\n> $$", [(2, "x y")]),

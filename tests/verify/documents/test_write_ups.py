@@ -1,7 +1,5 @@
 """Reads back what symnn prints: every equation of a write-up is checked against its model."""
 
-import re
-
 import pytest
 
 import symnn
@@ -11,14 +9,11 @@ from symnn.verify.documents import check_file
 TASKS = ("regression", "binary", "multiclass", "multilabel", "ordinal", "implicit")
 NOTATIONS = ("standard", "theta", "units")
 FORMATS = ("tex", "md", "rst")
-# What the equation language cannot state: the likelihood, which is a premise, and a gradient by a
-# derivative inside a model. The results that follow from either are checked.
-BEYOND = re.compile(r"\\Pr|\\partial \\left\( \\frac\{\\partial")
 
 
 def assert_read_back(model, format):
     findings = check_file(model.system, model.writeup(format), f".{format}").findings
-    claims = [f for f in findings if f.cause != "definition" and not BEYOND.search(f.equation)]
+    claims = [finding for finding in findings if finding.cause != "definition"]
     assert len(claims) > 3
     assert [(f.line, f.equation, f.message) for f in claims if not f.result] == []
 
