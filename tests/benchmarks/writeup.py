@@ -7,7 +7,7 @@ import time
 
 from tests.benchmarks.timing import print_table
 
-CASES = [(3, 10, "tex"), (3, 10_000, "tex"), (3, 10, "html")]
+CASES = [(3, 10_000, "tex"), *((3, 10, format) for format in ("tex", "html", "md", "rst"))]
 CASES += [(layers, 10, "tex") for layers in (25, 50, 100, 200)]
 
 

@@ -256,6 +256,12 @@ def test_one_output_unit_has_the_batch_form_of_any_other_layer():
     assert bare(r"Z^(3) = \Theta^(2) \beginbmatrix 1^\top \\ A^(2)") in text
 
 
+def test_a_dense_layer_of_fixed_size_may_follow_an_image_of_any_size():
+    layers = "max_pool2d", "flatten", catalogue.get("dense", I=12, K=4), "cross_entropy"
+    model = catalogue.chain(catalogue.get("conv2d", C=1, O=3, U=3, V=3), *layers)
+    assert "## Summary" in markdown(model, detail="results")
+
+
 def test_a_sum_over_layers_needs_no_brackets():
     assert bare(r"\frac{\lambda}{2} \sum_{l=1}^{5}") in bare(markdown(symnn.mlp([2] * 6, l2=1)))
 

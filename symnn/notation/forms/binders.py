@@ -46,7 +46,8 @@ def natural_order(body: Expr, indices: Axes) -> Axes:
         [i for subscript in read.subscripts for i in indices if i in b.free_indices(subscript)]
         for read in b.accesses(body)
     )
-    best = tuple(dict.fromkeys(max(orders, key=len, default=[])))
+    longest: list[Index] = max(orders, key=len, default=[])
+    best = tuple(dict.fromkeys(longest))
     missing = tuple(index for index in indices if index not in best)
     if not missing:
         return best

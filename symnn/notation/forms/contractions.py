@@ -239,8 +239,10 @@ def _reshaped(builder: "Builder", piece: Piece, free: Axes) -> Array:
             continue
         start = free.index(target[0])
         front, back = free[:start], free[start + len(target) :]
-        if (*front, *target, *back) == free:
-            operand = builder.exact(body, (*front, *source, *back)).node
+        old = (*front, *source, *back)
+        counts = (math.prod(index.size for index in order) for order in (old, free))
+        if (*front, *target, *back) == free and builder.scope.same_size(*counts):
+            operand = builder.exact(body, old).node
             if len(free) == 1:
                 return Array(call("flatten", operand), free)
             return Array(call("reshape", operand, *(builder.scalar(i.size) for i in free)), free)

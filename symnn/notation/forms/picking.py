@@ -123,6 +123,8 @@ def _unflattened(
             raise NoForm
         pairs += [(index, index.size) for index in order]
     if len(pairs) > len(shape):
+        if not builder.scope.same_size(math.prod(shape), math.prod(size for _, size in pairs)):
+            raise NoForm  # a claim could not tell that the entries are as many
         base = call("reshape", base, *(builder.scalar(size) for _, size in pairs))
     return base, pairs
 

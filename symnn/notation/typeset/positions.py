@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import sympy
 from sympy import Expr
@@ -28,7 +28,7 @@ class Span:
 
 
 # What a subscript picks along one axis: an entry, a slice, or a look-up that is printed already.
-Pick = Expr | Span | str
+Pick: TypeAlias = Expr | Span | str
 
 
 def tight(position: str) -> str:
@@ -137,7 +137,7 @@ class Positions:
         rest = sympy.expand_mul(position.xreplace(units))
         terms: list[tuple[bool, str]] = []
         for moving, (letter, first) in self.letters.items():
-            stride = sympy.factor(rest.coeff(moving)) if rest.has(moving) else 0
+            stride = sympy.factor(rest.coeff(moving)) if rest.has(moving) else sympy.S.Zero
             if stride == 0:
                 continue
             rest = sympy.expand_mul(rest - stride * moving)
