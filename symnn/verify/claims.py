@@ -42,6 +42,11 @@ class Link:
     side: s.Node
     definitions: tuple[s.Statement, ...] = ()
 
+    @property
+    def statements(self) -> tuple[s.Statement, ...]:
+        """The definitions, and then the claim."""
+        return (*self.definitions, s.Statement((self.anchor, self.side)))
+
 
 def linked(anchor: s.Node, side: s.Node, definitions: Sequence[s.Statement]) -> Link:
     """The link between two sides, with those of `definitions` that they rest on."""

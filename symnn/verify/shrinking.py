@@ -130,10 +130,10 @@ class Shrinker:
             mine, yours = picked[: len(ours)], picked[len(ours) :]
             yield {n: node for n, node in mine if node}, {n: node for n, node in yours if node}
 
-    def has_large_numbers(self, link: Link) -> bool:
+    def has_numbers(self, link: Link) -> bool:
         """Whether the model or the claim holds a number that could be made of sizes."""
-        statements = (*link.definitions, s.Statement((link.anchor, link.side)))
-        return any(height(n) > 4 for n in self.numbers | self._numbers(statements, sizes=False))
+        numbers = self.numbers | self._numbers(link.statements, sizes=False)
+        return any(height(number) > 1 for number in numbers)
 
     def rewritten(self, statement: s.Statement, reading: Reading) -> s.Statement:
         """`statement` with names for sizes, under a reading of its other numbers."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any
@@ -14,7 +15,7 @@ from ..equations.system import Assumption, System, assumptions
 from .claims import Claim, Link, read_claim, with_definitions
 from .evidence import Evidence, Spot, Trial
 from .oracle import Point
-from .points import Sampler
+from .points import STYLES, Sampler
 from .proof import Prover
 from .reference import Reference
 from .result import Result
@@ -47,7 +48,7 @@ class Subject:
                 point = Point(Sampler(scope).sizes(0), {})
             except ModelError:
                 continue
-            largest = max(math.prod(point.shape(tensor)) for tensor in scope.tensors.values())
+            largest = _largest(point, scope)
             options.append((largest, limit, shrinker))
             if largest <= _AFFORDABLE:
                 break
@@ -61,7 +62,7 @@ class Subject:
 
     def trials(self, link: Link, assume: str = "") -> Iterator[Trial]:
         """A trial for each reading of the claim's numbers, perhaps under one more assumption."""
-        statements = (*link.definitions, s.Statement((link.anchor, link.side)))
+        statements = link.statements
         if self.shrinker is None:
             yield self._trial(self.system, statements, assume)
             return
@@ -75,21 +76,41 @@ class Subject:
                 return
 
     def evidence(self, link: Link, assume: str = "", effort: float = 1) -> tuple[Trial, Evidence]:
-        """The first reading that does not fail; if all do, the likeliest."""
-        failures = []
+        """The first reading that does not fail; if all do, the likeliest.
+
+        A claim is about the declared sizes, so where those are affordable they have the last word.
+        """
+        runs = []
         for trial in self.trials(link, assume):
-            evidence = trial.run(effort)
-            if evidence.failure is None:
-                return trial, evidence
-            failures.append((trial, evidence))
-        return failures[0]
+            runs.append((trial, trial.run(effort)))
+            if runs[-1][1].failure is None:
+                break
+        found = runs[0] if runs[-1][1].failure else runs[-1]
+        failure = found[1].failure
+        # A failure at a point that was searched for stands: it might not be found a second time.
+        in_doubt = failure.style in STYLES if failure else effort >= 1
+        if in_doubt and not assume and self._is_affordable:
+            with suppress(LimitError):
+                trial = self._trial(self.system, link.statements, assume)
+                declared = trial.run(1 if failure else 0)
+                cleared = failure and declared.points > STYLES.index(failure.style)
+                if (cleared and not declared.untried) or (declared.failure and not failure):
+                    return trial, declared
+        return found
+
+    @cached_property
+    def _is_affordable(self) -> bool:
+        """Whether the model is shrunk, but can be evaluated at its declared sizes too."""
+        if self.shrinker is None:
+            return False
+        return _largest(Point(Sampler(self.scope).sizes(0), {}), self.scope) <= _AFFORDABLE
 
     def verdict(self, link: Link, claim: Claim) -> tuple[Result, Spot | None]:
         """The verdict on a well-shaped claim, and where it fails. `claim` is at declared sizes."""
         try:
             evidence = self.evidence(link, effort=0)[1]
             # A number in the claim may be made of sizes in a way that no reading has guessed.
-            doubtful = self.shrinker is not None and self.shrinker.has_large_numbers(link)
+            doubtful = self.shrinker is not None and self.shrinker.has_numbers(link)
             effort = 1 if evidence.failure is None else 0.1 if doubtful else 0
             proved = bool(effort) and self.prover.proves(claim, effort)
             if evidence.failure is None:
@@ -129,6 +150,10 @@ class Subject:
             stated += assumptions(scope, assume) if assume else ()
             _remember(self._samplers, asked, Sampler(scope, stated))
         return Trial(self._samplers[asked], claim)
+
+
+def _largest(point: Point, scope: Scope) -> int:
+    return max(math.prod(point.shape(tensor)) for tensor in scope.tensors.values())
 
 
 def _remember(cache: dict[object, Any], key: object, value: object) -> None:

@@ -365,6 +365,16 @@ def test_a_deep_network_hides_nothing(activation):
     assert model.check(f"{claim} * 1.001").mistake == "factor"
 
 
+def test_the_declared_sizes_have_the_last_word():
+    equations = "p = softmax(x); n = (p - mean(p)) / sqrt(mean(p**2) + 1); E = sum(n**3)"
+    model = symnn.Model(equations, {"x": "9"}, loss="E")
+    assert model.check(str(model.gradient("x")))  # it holds 3/9 as 1/3
+    equations = "v = concat(x, x[::2], c); m[t] = max(v[2*t + a], a < 2); E = sum(m**3)"
+    for size, verdict in (("9", True), ("8", True), ("10", False)):
+        model = symnn.Model(equations, {"x": size}, {"c": ""}, loss="E")
+        assert model.check("grad(c) = 0").ok == verdict  # c is dropped if it is the odd one out
+
+
 def test_a_proof_that_would_blow_up_falls_back_to_numbers():
     total = "(a + b + c + d + e + f + g + h)"
     assert (
