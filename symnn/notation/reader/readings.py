@@ -135,6 +135,12 @@ def parse_side(vocabulary: Vocabulary, tokens: list[Token]) -> t.Box:
         known = function or vocabulary.lookup(word) or vocabulary.functions.get((word, ""))
         return bool(known) and not (len(word) < 4 and all(map(vocabulary.owns, word)))
 
+    tokens = list(tokens)
+    for texts, name in sorted(vocabulary.compounds.items(), key=lambda pair: -len(pair[0])):
+        for place in reversed(range(len(tokens))):
+            run = slice(place, place + len(texts))
+            if tuple(token.text for token in tokens[run]) == texts:
+                tokens[run] = [tokens[place]._replace(kind="GLYPH", text=name, spaced=True)]
     return t.parse(tokens, is_word)
 
 

@@ -18,8 +18,10 @@ from ...equations.scope import Scope
 from ...equations.system import System
 from ..symbols import Symbols
 from . import typeset as t
+from .markup import meaningful
 from .network import ARGUMENT, Network
 from .quantities import call
+from .tokens import tokenize
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -89,6 +91,7 @@ class Vocabulary:
         self.sizes: dict[tuple[str, str], s.Node] = {}
         self.numbers: dict[str, int] = {}  # each tensor's layer number
         self.glyphs: dict[str, str] = {}  # and its glyph
+        self.compounds: dict[tuple[str, ...], str] = {}  # symbols of several tokens, as names
         self.helpers: dict[str, s.Statement] = {}
         self._shapes: dict[s.Node, tuple[Shape, bool]] = {}
         self.last_layer = 0
@@ -185,6 +188,8 @@ class Vocabulary:
         for name, markup in symbols.given.items():
             if name.startswith("grad("):
                 self._add_stated(markup, name)
+            elif name in scope.tensors and (texts := _compound(markup)):
+                self.compounds[texts] = name
         for place, layer in enumerate(network.layers, 1):
             right = s.walk(system.definitions[layer.pre].sides[-1])
             product = s.Binary("@", s.Name(layer.source or ""), s.Name(layer.weights))
@@ -288,6 +293,16 @@ def size_node(name: str, scope: Scope) -> s.Node:
 def template(function: s.Node | str) -> s.Node:
     """A function of one argument as a formula in ARGUMENT."""
     return s.Call(function, (ARGUMENT,)) if isinstance(function, str) else function
+
+
+def _compound(latex: str) -> tuple[str, ...]:
+    """The tokens of a symbol that is more than a glyph with scripts, such as `\\Delta b`."""
+    try:
+        if spelling(t.parse_text(latex)) is None:
+            return tuple(token.text for token in meaningful(list(tokenize(latex))))
+    except SymnnError:
+        pass
+    return ()
 
 
 def _spellings(name: str, latex: str) -> Iterator[tuple[str, str, int | None]]:

@@ -111,3 +111,8 @@ def test_a_bad_table_is_refused(table):
 )
 def test_loose_but_right_notation(model, text):
     assert model.check(text, syntax="latex").ok
+
+
+def test_a_symbol_may_have_several_tokens():
+    model = symnn.Model.from_spec(replace(SOFTMAX.spec, symbols={"b": r"\Delta b", "p": "h'"}))
+    assert model.check(r"z = W x + \Delta b, \quad \nabla_z E = h' - y", syntax="latex").ok
