@@ -183,7 +183,7 @@ def mlp(sizes: Sequence[int | str], **options: Any) -> Model:
     """A feed-forward network with these layer sizes, the input's first.
 
     Options: `activation`, `task`, `reduction`, `l2`, `notation`, `bias`, `polynomial`, `fourier`,
-    `output_activation` and `loss`. See the manual's page on networks.
+    `output_activation`, `loss`, `soft_ranks`, `symbols` and `title`, as the manual describes.
     """
     from .networks.mlp import mlp_spec
 

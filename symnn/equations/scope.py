@@ -55,7 +55,8 @@ class Scope:
             return True
         gap = self.resolved(first - second)
         stated = (self.resolved(r.left - r.right) for r in self.requirements if r.op == "==")
-        return gap == 0 or any(gap in (other, -other) for other in stated)
+        signs = (gap.primitive()[1], (-gap).primitive()[1])
+        return gap == 0 or any(other.primitive()[1] in signs for other in stated if other != 0)
 
     def meet(self, first: Expr, second: Expr, reason: str) -> Expr | None:
         """The size that both must be, or None if they cannot match."""

@@ -71,7 +71,7 @@ def row(sizes, samples, batch_size, dtype, epochs):
     accuracies = [train() for train in work.values()]
     assert max(accuracies) - min(accuracies) < 0.15, accuracies
     short = {(name, 1): train for name, train in contenders(sizes, x, y, batch_size, 1).items()}
-    runs = interleaved(work | short, rounds=3, turn=0, pause=0.1)
+    runs = interleaved(work | short, rounds=3, turn=0, pause=0.15)
     times = {name: (runs[name] - runs[name, 1]) / (epochs - 1) for name in work}
     peer = min(times["scikit-learn"], times["PyTorch"])
     return [

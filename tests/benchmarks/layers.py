@@ -107,7 +107,7 @@ def row(name, size, backend="numpy"):
     scale = max(map(np.linalg.norm, theirs))  # in norm, as rounding may move a unit over a kink
     for first, second in zip(ours, theirs, strict=True):
         assert np.linalg.norm(first - second) < 2e-3 * scale, name
-    times = interleaved(calls, rounds=5, turn=0.02, pause=0.1 * (size == "large"))
+    times = interleaved(calls, rounds=5, turn=0.02, pause=0.15 * (size == "large"))
     peaks = numpy_peak(calls["symnn"]), torch_peak(calls["torch"])
     return (
         name,
