@@ -139,7 +139,7 @@ def _scaled_up(body: Expr, population: int) -> Expr:
     """`body` for a batch that stands for a larger data set."""
 
     def rule(node: Expr) -> Expr:
-        if isinstance(node, Sum) and any(index.size == BATCH for index in node.bound):
+        if isinstance(node, Sum) and node.over_samples:
             return population * node / BATCH
         return node
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import sympy
 from sympy import Expr
 
-from ..equations.atoms import BATCH, SAMPLE, Tensor, fresh_indices
-from ..equations.binders import Binder, Sum
+from ..equations.atoms import SAMPLE, Tensor, fresh_indices
+from ..equations.binders import Sum
 from ..equations.nodes import ONE, ZERO, Access, Delta, Partial, entry
 from ..equations.program import Program
 from ..equations.system import OBJECTIVE
-from ..equations.traversal import instantiate, subexpressions, tensors
+from ..equations.traversal import instantiate, read_over_samples
 from .folding import Folds
 from .reverse import Sweep
 from .rewrites import Move
@@ -24,7 +24,8 @@ def chain_rule(program: Program, sweep: Sweep, folds: Folds, tensor: Tensor) -> 
     There is none to show where one sample's entry depends on another sample's directly.
     """
     reading = tuple(reader for reader in sweep.readers.get(tensor, ()) if reader != OBJECTIVE)
-    if not reading or any(_reads_other_samples(program, reader, tensor) for reader in reading):
+    pooled = (read_over_samples(program[reader]) for reader in reading if reader.per_sample)
+    if not reading or (tensor.per_sample and any(tensor in found for found in pooled)):
         return
 
     def change(access: Access) -> Expr:
@@ -44,12 +45,3 @@ def chain_rule(program: Program, sweep: Sweep, folds: Folds, tensor: Tensor) -> 
         worked.append(Sum.over(weight * collect(folds.named(sweep.reword(local))), over))
     yield Move("chain rule", sympy.Add(*abstract), reading)
     yield Move("local derivative", sympy.Add(*worked), reading)
-
-
-def _reads_other_samples(program: Program, reader: Tensor, tensor: Tensor) -> bool:
-    return (reader.per_sample and tensor.per_sample) and any(
-        isinstance(node, Binder)
-        and any(index.size == BATCH for index in node.bound)
-        and tensor in tensors(node)
-        for node in subexpressions(program[reader])
-    )

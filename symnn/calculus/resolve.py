@@ -5,13 +5,12 @@ from functools import partial
 import sympy
 from sympy import Expr
 
-from ..equations.atoms import BATCH, Tensor, derivative_of
-from ..equations.binders import Binder
+from ..equations.atoms import Tensor, derivative_of
 from ..equations.errors import ModelError
 from ..equations.nodes import ONE, ZERO, Access, Delta, Partial
 from ..equations.program import Program
 from ..equations.system import OBJECTIVE
-from ..equations.traversal import subexpressions, tensors
+from ..equations.traversal import read_over_samples
 from .forward import between, pushed
 from .reverse import Sweep, gradients
 from .scalar import write_out_primes
@@ -53,13 +52,7 @@ def _derivatives(program: Program, known: Program, of: Tensor, wrt: Tensor) -> d
 
 def _couples_samples(program: Program, path: list[Tensor], wrt: Tensor) -> bool:
     moving = {wrt, *path}
-    return any(
-        isinstance(node, Binder)
-        and any(index.size == BATCH for index in node.bound)
-        and not moving.isdisjoint(tensors(node))
-        for tensor in path
-        for node in subexpressions(program[tensor])
-    )
+    return any(moving & read_over_samples(program[tensor]) for tensor in path)
 
 
 def _jacobians(program: Program, path: list[Tensor], of: Tensor, wrt: Tensor) -> dict[Tensor, Expr]:

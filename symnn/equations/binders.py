@@ -16,7 +16,7 @@ from typing import Any, ClassVar
 import sympy
 from sympy import Expr
 
-from .atoms import Index, fresh_indices
+from .atoms import BATCH, Index, fresh_indices
 from .nodes import ZERO, Access, Scalar
 
 _PER_LEVEL = 1000
@@ -59,6 +59,11 @@ class Binder(Scalar):
     def at(self) -> tuple[Expr, ...]:
         """Which entry of the result this is; empty if the result is one number."""
         return tuple(self.args[2].args)
+
+    @property
+    def over_samples(self) -> bool:
+        """Whether one of the bound indices runs over the samples."""
+        return any(index.size == BATCH for index in self.bound)
 
     def open(self) -> tuple[Expr, tuple[Index, ...]]:
         """The body, with fresh indices in place of the bound ones, and those indices."""

@@ -170,3 +170,13 @@ def core(node: Node) -> Node:
     while isinstance(node, Subscript | Transpose):
         node = node.base if isinstance(node, Subscript) else node.operand
     return node
+
+
+def call(name: str, *arguments: Node, **keywords: Node) -> Call:
+    """`name(arguments, keywords)`."""
+    return Call(name, arguments, tuple(Keyword(*pair) for pair in keywords.items()))
+
+
+def is_call(node: Node, *names: str) -> bool:
+    """Whether `node` calls one of these functions."""
+    return isinstance(node, Call) and node.name in names

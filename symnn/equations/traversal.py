@@ -63,6 +63,12 @@ def tensors(expr: Expr) -> tuple[Tensor, ...]:
     return tuple(dict.fromkeys(access.tensor for access in accesses(expr)))
 
 
+def read_over_samples(expr: Expr) -> set[Tensor]:
+    """The tensors that `expr` reads inside a sum over the samples."""
+    binders = (node for node in subexpressions(expr) if isinstance(node, Binder))
+    return {tensor for node in binders if node.over_samples for tensor in tensors(node)}
+
+
 def instantiate(body: Expr, access: Access) -> Expr:
     """`body`, written in the tensor's own indices, at the entry that `access` reads."""
     return substitute(body, dict(zip(access.tensor.indices, access.subscripts, strict=True)))

@@ -24,8 +24,9 @@ from ..equations.lowering import located
 from ..equations.scope import Scope
 from ..equations.sizes import at_most
 from ..equations.spec import Spec
+from ..equations.syntax import call
 from ..equations.text import statement_text, to_text
-from .forms.arrays import call, integer, joined
+from .forms.arrays import integer, joined
 from .to_sympy import SYMPY_FUNCTIONS
 
 _FUNCTIONS = {function: name for name, function in SYMPY_FUNCTIONS.items()}

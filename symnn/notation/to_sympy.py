@@ -342,4 +342,4 @@ def _indicator(left: Expr, op: str, right: Expr) -> Expr:
 
 def _mixes_samples(expr: Expr) -> bool:
     sums = (part for part in subexpressions(expr) if isinstance(part, b.Binder))
-    return any(index.size == BATCH for part in sums for index in part.bound)
+    return any(part.over_samples for part in sums)

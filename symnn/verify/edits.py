@@ -8,6 +8,7 @@ from fractions import Fraction
 from ..equations import syntax as s
 from ..equations.calls import bound_indices
 from ..equations.functions import ACTIVATIONS
+from ..equations.syntax import is_call
 from .claims import DERIVATIVES
 
 ONE = s.Number(Fraction(1))
@@ -59,12 +60,8 @@ def _values(node: s.Node) -> Sequence[s.Node]:
             first_only = bound_indices(node) or name in ("pad", "reshape", "monomials", "softmax")
             return () if name in (*DERIVATIVES, *_SIZE_CALLS) else args[:1] if first_only else args
         case s.Subscript(base):
-            return () if isinstance(base, s.Name) or _is_call(base, DERIVATIVES) else (base,)
+            return () if isinstance(base, s.Name) or is_call(base, *DERIVATIVES) else (base,)
     return list(s.children(node))
-
-
-def _is_call(node: s.Node, names: Sequence[str]) -> bool:
-    return isinstance(node, s.Call) and node.name in names
 
 
 def places(tree: s.Node, everywhere: bool = False) -> list[Place]:

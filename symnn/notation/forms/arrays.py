@@ -8,6 +8,7 @@ from itertools import zip_longest
 
 from ...equations import syntax as s
 from ...equations.atoms import Index
+from ...equations.syntax import call
 
 Axes = tuple[Index, ...]
 
@@ -50,16 +51,6 @@ class Array:
 def integer(value: int) -> s.Node:
     """A whole number of either sign."""
     return s.Neg(integer(-value)) if value < 0 else s.Number(Fraction(value))
-
-
-def call(name: str, *arguments: s.Node, **keywords: s.Node) -> s.Call:
-    """`name(arguments, keywords)`."""
-    return s.Call(name, arguments, tuple(s.Keyword(*pair) for pair in keywords.items()))
-
-
-def is_call(node: s.Node, *names: str) -> bool:
-    """Whether `node` calls one of these functions."""
-    return isinstance(node, s.Call) and node.name in names
 
 
 def joined(op: str, nodes: Iterable[s.Node]) -> s.Node:

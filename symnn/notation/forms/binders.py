@@ -11,8 +11,9 @@ from ...equations import binders as b
 from ...equations import syntax as s
 from ...equations.atoms import Index, fresh_indices
 from ...equations.nodes import Access, Delta
+from ...equations.syntax import call
 from . import picking
-from .arrays import Array, Axes, NoForm, along, call, joined
+from .arrays import Array, Axes, NoForm, along, joined
 
 if TYPE_CHECKING:
     from .builder import Builder

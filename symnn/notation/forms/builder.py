@@ -20,11 +20,12 @@ from ...equations.errors import ParseError
 from ...equations.nodes import Access, Apply, Compare, Delta, Inside, Partial, Where
 from ...equations.parser import parse_expression
 from ...equations.sizes import affine
+from ...equations.syntax import call
 from ...equations.system import OBJECTIVE
 from ...equations.text import to_text
 from ...equations.traversal import tensors
 from . import binders, guards, picking, products
-from .arrays import Array, Axes, NoForm, call, elementwise, outer, squeezed, transposed
+from .arrays import Array, Axes, NoForm, elementwise, outer, squeezed, transposed
 from .style import Style, is_negative
 
 _MIRRORED = {"<": ">", "<=": ">=", "==": "==", "!=": "!="}

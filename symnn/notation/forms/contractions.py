@@ -15,9 +15,10 @@ from ...equations import syntax as s
 from ...equations.atoms import BATCH, Index, fresh_index
 from ...equations.binders import Sum, accesses, free_indices, substitute
 from ...equations.nodes import Access, Delta
+from ...equations.syntax import call
 from ...equations.text import to_text
 from . import picking
-from .arrays import Array, Axes, NoForm, call, matmul
+from .arrays import Array, Axes, NoForm, matmul
 from .binders import natural_order, reduction
 
 if TYPE_CHECKING:

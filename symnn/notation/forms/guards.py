@@ -12,9 +12,10 @@ from ...equations.binders import Inverse, PseudoInverse, Sum, free_indices, subs
 from ...equations.functions import FUNCTIONS
 from ...equations.nodes import Access, Apply, Inside, Where
 from ...equations.sizes import affine, at_most, extremes
+from ...equations.syntax import call
 from ...equations.traversal import subexpressions
 from . import picking
-from .arrays import Array, Axes, NoForm, along, call, joined
+from .arrays import Array, Axes, NoForm, along, joined
 
 if TYPE_CHECKING:
     from .builder import Builder

@@ -12,7 +12,8 @@ from ...equations.atoms import Index, Shape, fresh_index
 from ...equations.binders import Sum, accesses, free_indices
 from ...equations.nodes import Access, Delta
 from ...equations.sizes import affine, at_most
-from .arrays import Array, NoForm, along, call, subscripted
+from ...equations.syntax import call
+from .arrays import Array, NoForm, along, subscripted
 
 if TYPE_CHECKING:
     from .builder import Builder

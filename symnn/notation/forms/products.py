@@ -15,10 +15,11 @@ from ...equations.atoms import Index, fresh_index
 from ...equations.binders import Sum, free_indices, substitute
 from ...equations.nodes import Access, Delta, Partial
 from ...equations.sizes import is_size
+from ...equations.syntax import call, is_call
 from ...equations.text import number_text
 from ...equations.traversal import tensors, transform
 from . import contractions
-from .arrays import Array, Axes, NoForm, call, elementwise, is_call, joined, matmul, outer
+from .arrays import Array, Axes, NoForm, elementwise, joined, matmul, outer
 from .contractions import Piece, pieces
 from .style import is_gradient
 

@@ -7,9 +7,10 @@ import sympy
 from ...equations import syntax as s
 from ...equations.atoms import BATCH
 from ...equations.errors import ParseError
+from ...equations.syntax import call
 from . import typeset as t
 from .choices import NoLayer, Unrelated
-from .quantities import ONE, ZERO, Quantity, call, number, transposed, whole_number, with_unit
+from .quantities import ONE, ZERO, Quantity, number, transposed, whole_number, with_unit
 from .scripts import Scripts
 
 if TYPE_CHECKING:

@@ -7,12 +7,13 @@ from ...equations import syntax as s
 from ...equations.atoms import BATCH, Tensor
 from ...equations.errors import ParseError
 from ...equations.program import needed
+from ...equations.syntax import call
 from . import typeset as t
 from .choices import Convention, UnknownSymbol
 from .indices import SAMPLE, is_count
 from .lookup import Found
 from .network import BATCH_SIZE
-from .quantities import Quantity, call, transposed
+from .quantities import Quantity, transposed
 from .scripts import is_bracketed
 from .vocabulary import CUSTOMARY, DELTA
 

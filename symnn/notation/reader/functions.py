@@ -9,10 +9,11 @@ from ...equations.calls import NAMES, REDUCTIONS
 from ...equations.errors import ParseError
 from ...equations.functions import ACTIVATIONS, FUNCTIONS
 from ...equations.parser import parse_expression
+from ...equations.syntax import call
 from . import typeset as t
 from .choices import NoLayer
 from .network import ARGUMENT, Layer
-from .quantities import Quantity, call, number, total, transposed
+from .quantities import Quantity, number, total, transposed
 from .scripts import Scripts, is_bracketed
 from .vocabulary import Vocabulary, template
 

@@ -9,6 +9,7 @@ from functools import reduce
 from ...equations import syntax as s
 from ...equations.atoms import BATCH
 from ...equations.errors import ParseError
+from ...equations.syntax import call
 from . import arrays
 from . import typeset as t
 from .choices import Choices, UnknownSymbol, Unrelated
@@ -16,7 +17,7 @@ from .derivatives import Derivatives, with_fractions
 from .functions import Functions
 from .indices import LAYER_LETTERS, Indices
 from .lookup import Found, Lookup
-from .quantities import ONE, Algebra, Quantity, call, number, total, transposed
+from .quantities import ONE, Algebra, Quantity, number, total, transposed
 from .scripts import Scripts
 from .standard import StandardSymbols
 from .sums import PRODUCT, SUM, Sums, with_whole_sums, without_dots

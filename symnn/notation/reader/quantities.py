@@ -12,6 +12,7 @@ from ...equations.errors import ParseError
 from ...equations.parser import parse_expression
 from ...equations.scope import Scope
 from ...equations.sizes import shape_text
+from ...equations.syntax import call
 from .choices import Choices
 
 
@@ -22,11 +23,6 @@ def number(value: int | Fraction) -> s.Node:
 
 ZERO, ONE = number(0), number(1)
 _FROM_ONE = s.Slice(ONE)
-
-
-def call(name: str, *arguments: s.Node, **keywords: s.Node) -> s.Call:
-    """`name(arguments, keywords)`."""
-    return s.Call(name, arguments, tuple(s.Keyword(*pair) for pair in keywords.items()))
 
 
 def whole_number(expr: Expr) -> s.Node:

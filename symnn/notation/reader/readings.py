@@ -9,6 +9,7 @@ from ...equations import syntax as s
 from ...equations.atoms import BATCH
 from ...equations.errors import ParseError, SymnnError
 from ...equations.sizes import shape_text
+from ...equations.syntax import call
 from . import limits
 from . import typeset as t
 from .choices import Choices, Convention, NoLayer, UnknownSymbol, Unrelated
@@ -16,7 +17,7 @@ from .derivatives import PARTIAL, is_derivative
 from .functions import built_in, may_be_function
 from .indices import SAMPLE
 from .interpreter import Interpreter
-from .quantities import ONE, Quantity, call, total, whole_number
+from .quantities import ONE, Quantity, total, whole_number
 from .scripts import Scripts
 from .standard import CONSTANTS, LEARNING_RATES, count_placeholder
 from .sums import SUM, unbound_letters

@@ -5,12 +5,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ...equations import syntax as s
+from ...equations.syntax import call
 from . import typeset as t
 from .functions import may_be_function
 from .indices import AXIS
 from .lookup import Found
 from .network import BATCH_SIZE
-from .quantities import ONE, Quantity, call, transposed, whole_number
+from .quantities import ONE, Quantity, transposed, whole_number
 from .scripts import Scripts
 from .sums import BATCH_LETTERS, SUM
 from .vocabulary import CUSTOMARY, DELTA, Meaning

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 from ...equations import syntax as s
 from ...equations.atoms import BATCH
 from ...equations.errors import LimitError, ParseError
+from ...equations.syntax import call
 from . import limits
 from . import typeset as t
 from .choices import LayerLetter, NoLayer, Unrelated
 from .indices import AXIS, SAMPLE, Letter, arithmetic
-from .quantities import Quantity, call, total, whole_number
+from .quantities import Quantity, total, whole_number
 
 if TYPE_CHECKING:
     from .interpreter import Interpreter

@@ -15,12 +15,12 @@ from ...equations.errors import ModelError, SymnnError
 from ...equations.lowering import lower
 from ...equations.parser import parse_expression
 from ...equations.scope import Scope
+from ...equations.syntax import call
 from ...equations.system import System
 from ..symbols import Symbols
 from . import typeset as t
 from .markup import meaningful
 from .network import ARGUMENT, Network
-from .quantities import call
 from .tokens import tokenize
 
 K = TypeVar("K")

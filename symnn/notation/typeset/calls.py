@@ -9,8 +9,8 @@ from ...equations import syntax as s
 from ...equations.atoms import fresh_indices
 from ...equations.calls import NAMES, REDUCTIONS, bound_indices, index_name
 from ...equations.functions import FUNCTIONS
+from ...equations.syntax import is_call
 from ...equations.text import to_text
-from ..forms.arrays import is_call
 from ..symbols import given_symbol, word
 from . import conditions, tex
 from .tex import ATOM, PRODUCT, SCRIPTED, Tex

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from ...equations import syntax as s
 from ...equations.atoms import Shape
 from ...equations.nodes import Access
-from ..forms.arrays import is_call
+from ...equations.syntax import is_call
 from . import tex
 from .tex import ATOM, FRACTION, HADAMARD, Tex
 

@@ -94,7 +94,7 @@ def is_light(body: Expr) -> bool:
 
 def sums_samples(body: Expr) -> bool:
     """Whether `body` is a sum over the samples."""
-    return isinstance(body, Sum) and any(index.size == BATCH for index in body.bound)
+    return isinstance(body, Sum) and body.over_samples
 
 
 def reads_samples(expr: Expr) -> bool:
